@@ -1,0 +1,147 @@
+"""What E-DAIC and DAIC-WOZ share: numbered participants, an archive each, and a label file per split."""
+
+import filecmp
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from modeling_dsg.errors import DsgError
+from modeling_dsg.scales import SCALES, is_positive
+
+from .. import limits
+from ..interview import FRAME_MODALITIES, Interview, Label, Turn
+from ..options import ReadOptions
+from ..readers.cells import key, number
+from ..readers.files import File, archive_members, is_archive, walk
+from ..readers.frames import Frames
+from ..readers.labels import merge_labels, parse_gender, parse_score, set_item_scores
+from ..readers.pooling import pool
+from ..readers.tables import Row, Table, read_table
+from .base import Entry, InterviewBuilder, Survey
+
+PHQ8 = SCALES["phq8"]
+TRANSCRIPT = "transcript.csv"
+_MEMBER = re.compile(r"(\d{3})_(.+)")
+_ARCHIVE = re.compile(r"(\d{3})_p\.(tar\.gz|tgz|tar|zip)")
+
+
+def read_label_table(path: Path) -> tuple[Table, list[tuple[str, Row]]]:
+    """The table, and its rows by participant. Ids may have been saved as 300.0."""
+    table = read_table(
+        File.read(path, limits.TABLE_BYTES), lambda name: name.startswith("participant"), "a participant"
+    )
+    column = table.require("Participant_ID", "Participant")
+    return table, [(f"{number(row[column], row.place, 'the id') or 0:.0f}", row) for row in table.rows]
+
+
+def role_of(name: str) -> str:
+    """A file's name without the participant's number, which says what it holds."""
+    match = _MEMBER.fullmatch(Path(name).name.casefold())
+    return match[2] if match else ""
+
+
+class DaicBuilder(InterviewBuilder):
+    # Each label file's split, by its name without the suffix.
+    label_files: ClassVar[dict[str, str]]
+    # The files of each feature set, without the participant's number.
+    feature_files: ClassVar[dict[str, tuple[str, ...]]]
+    genders: ClassVar[dict[str, str]] = {}
+
+    @classmethod
+    def read_turns(cls, file: File, participant: str, repairs: list[str]) -> list[Turn]:
+        raise NotImplementedError
+
+    @classmethod
+    def read_stream(cls, file: File, feature_set: str) -> Frames:
+        raise NotImplementedError
+
+    @classmethod
+    def _roles(cls, options: ReadOptions) -> dict[str, tuple[str, str]]:
+        """The feature files to read, each with its modality and feature set."""
+        return {
+            name.casefold(): (modality, chosen)
+            for modality, chosen in cls.choose_features(options).items()
+            for name in cls.feature_files.get(chosen, ())
+        }
+
+    @classmethod
+    def files_by_participant(cls, paths: list[Path], options: ReadOptions) -> dict[str, list[Path]]:
+        """Unpacked files if they are complete or all there is; else the archive."""
+        roles = {TRANSCRIPT, *cls._roles(options)}
+        found: dict[str, dict[str, Path]] = defaultdict(dict)
+        for path in paths:
+            role = "archive" if _ARCHIVE.fullmatch(path.name.casefold()) else role_of(path.name)
+            if role == "archive" or role in roles:
+                first = found[path.name[:3]].setdefault(role, path)
+                if first != path and not filecmp.cmp(first, path, shallow=False):
+                    raise DsgError(f"{first} and {path} are different copies of one file. Remove one.")
+        files = {}
+        for participant, own in found.items():
+            archive = own.pop("archive", None)
+            files[participant] = [archive] if archive and set(own) != roles else sorted(own.values())
+        return files
+
+    def survey(self) -> Survey:
+        paths = walk(self.source)
+        tables = [path for path in paths if path.stem.casefold() in self.label_files]
+        if not any(self.label_files[path.stem.casefold()] == "train" for path in tables):
+            raise DsgError(
+                f"{self.source} has no {next(iter(self.label_files))}.csv. Name the folder that holds both "
+                "the label files and the interviews."
+            )
+        labels = merge_labels(label for path in tables for label in self._labels(path))
+        tables += self.add_item_scores(labels, paths)
+        files = self.files_by_participant(paths, self.options)
+        for name in files.keys() - labels.keys():
+            labels[name] = Label(name, str(files[name][0]), repairs=["in no split file, so kept as unlabelled"])
+        return Survey(PHQ8, [Entry(labels[name], files.get(name, [])) for name in sorted(labels)], tables)
+
+    def add_item_scores(self, labels: dict[str, Label], paths: list[Path]) -> list[Path]:
+        """For a corpus that keeps them apart. Returns the files that it read."""
+        return []
+
+    def _labels(self, path: Path) -> Iterator[Label]:
+        table, rows = read_label_table(path)
+        total, binary = table.find("PHQ_Score", "PHQ8_Score"), table.find("PHQ_Binary", "PHQ8_Binary")
+        gender = table.find("Gender")
+        items = [column for column, name in enumerate(table.header) if key(name).startswith("phq8")]
+        items = [column for column in items if column not in (total, binary)]
+        for name, row in rows:
+            label = Label(name, row.place, split=self.label_files[path.stem.casefold()])
+            label.score = parse_score(row[total], PHQ8, row.place)
+            label.gender = self.genders.get(row[gender].removesuffix(".0")) or parse_gender(row[gender])
+            stated = number(row[binary], row.place, "the binary label")
+            if None not in (stated, label.score) and stated != is_positive(label.score or 0):
+                label.repairs.append("the binary label contradicts the score, and the score is used")
+            if len(items) == len(PHQ8.items):
+                set_item_scores(label, row, items)
+            yield label
+
+    @classmethod
+    def read(cls, files: list[Path], options: ReadOptions) -> Interview:
+        roles = cls._roles(options)
+        members = (
+            archive_members(files[0], lambda name: role_of(name) == TRANSCRIPT or role_of(name) in roles)
+            if is_archive(files[0])
+            else (File.read(path, limits.FEATURE_BYTES) for path in files)
+        )
+        repairs: list[str] = []
+        turns, streams = None, {}
+        for member in members:
+            if (role := role_of(member.name)) == TRANSCRIPT:
+                limits.check_size(member.name, len(member.content), limits.TRANSCRIPT_BYTES)
+                turns = cls.read_turns(member, Path(member.name).name[:3], repairs)
+            elif member.content.strip():
+                streams[role] = cls.read_stream(member, roles[role][1])
+        if turns is None:
+            raise DsgError(f"{files[0]}: this participant has no transcript.")
+        steps = {}
+        for modality in FRAME_MODALITIES:
+            needed = [role for role in roles if roles[role][0] == modality]
+            if missing := [role for role in needed if role not in streams]:
+                repairs.append(f"{missing[0]} is missing, so there is no {modality}")
+            elif needed:
+                steps[modality] = pool([streams[role] for role in needed], turns, modality, repairs)
+        return Interview(turns, **steps, repairs=repairs)

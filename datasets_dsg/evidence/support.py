@@ -1,0 +1,50 @@
+"""Checks each sentence of an LLM's summary against the transcript."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..language import language_of, prompt_language
+from ..readers.cells import key
+from ..summaries.validation import sentences
+from .judge import judge_for
+from .statements import cleaned, statements
+
+STATEMENTS_PER_SENTENCE = 3
+MIN_ENTAILMENT = 0.8
+_SAID = {"en": 'The participant said: "{}"', "zh": "受访者说：“{}”"}
+_QUOTATION = re.compile(r'["“「]([^"”」]*)["”」]?|(?<!\w)[\'‘](.+?)[\'’](?!\w)')
+_NUMBER = re.compile(r"(?<!PHQ-)(?<!PHQ)\d+(?:\.\d+)?")
+_MARKUP = re.compile(r"^\s*(?:\d+[.)]|[-*#]+)\s+|\*\*")
+
+
+@dataclass(frozen=True)
+class SummarySentence:
+    text: str
+    # The turns that bear it out; none if the transcript does not.
+    turns: list[int]
+
+
+def _invents(sentence: str, transcript: str) -> bool:
+    """Whether it holds a quotation or a number that the participant never said."""
+    quotations = ("".join(groups) for groups in _QUOTATION.findall(sentence))
+    has_new_number = not set(_NUMBER.findall(sentence)) <= set(_NUMBER.findall(transcript))
+    return has_new_number or any(key(quotation) not in key(transcript) for quotation in quotations)
+
+
+def check_summary(summary: str, turns: Sequence[str]) -> list[SummarySentence]:
+    """The summary's sentences, less those with invented quotations or numbers."""
+    pieces = (_MARKUP.sub("", piece).strip() for line in summary.split("\n") for piece in sentences(line))
+    written = [piece for piece in dict.fromkeys(pieces) if key(piece) and not _invents(piece, " ".join(turns))]
+    judge, said = judge_for(language_of(turns)), statements(turns)
+    similarities = judge.similarities(written, [cleaned(quote.text) for quote in said])
+    nearest = [[said[index] for index in sorted(np.argsort(-row)[:STATEMENTS_PER_SENTENCE])] for row in similarities]
+    frame = _SAID[prompt_language(turns)]
+    premises = [frame.format(" ".join(cleaned(quote.text) for quote in quotes)) for quotes in nearest]
+    chances = judge.entailments(list(zip(premises, written, strict=True)))
+    return [
+        SummarySentence(text, sorted({quote.turn for quote in quotes}) if chance >= MIN_ENTAILMENT else [])
+        for text, quotes, chance in zip(written, nearest, chances, strict=True)
+    ]

@@ -1,0 +1,116 @@
+"""The interview record, and the dataset row that it becomes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from datasets import Array2D, Features, List, Value
+from numpy.typing import NDArray
+
+from modeling_dsg.errors import DsgError
+
+from . import limits
+
+SPLITS = ("train", "validation", "test")
+FRAME_MODALITIES = ("audio", "video")
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The participant's words, with what the interviewer said just before. Times are seconds, or NaN."""
+
+    text: str
+    question: str = ""
+    start: float = math.nan
+    end: float = math.nan
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Pooled frames: (steps, features), with a name per feature. A missing modality has no steps."""
+
+    names: Sequence[str] = ()
+    values: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+
+@dataclass
+class Interview:
+    turns: list[Turn]
+    audio: Steps = field(default_factory=Steps)
+    video: Steps = field(default_factory=Steps)
+    repairs: list[str] = field(default_factory=list)
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "text": [turn.text for turn in self.turns],
+            "questions": [turn.question for turn in self.turns],
+            "start": [None if math.isnan(turn.start) else turn.start for turn in self.turns],
+            "end": [None if math.isnan(turn.end) else turn.end for turn in self.turns],
+            "audio": self.audio.values,
+            "audio_names": list(self.audio.names),
+            "video": self.video.values,
+            "video_names": list(self.video.names),
+            "repairs": self.repairs,
+        }
+
+
+@dataclass
+class Label:
+    """What is known about an interview apart from its content. `place` is the file and row that said so."""
+
+    id: str
+    place: str
+    person: str = ""
+    score: float | None = None
+    item_scores: list[int] = field(default_factory=list)
+    gender: str = ""
+    split: str = ""
+    test_folds: list[int] = field(default_factory=list)
+    repairs: list[str] = field(default_factory=list)
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "person": self.person or self.id,
+            "score": self.score,
+            "item_scores": self.item_scores,
+            "gender": self.gender or None,
+            "test_folds": self.test_folds,
+        }
+
+
+def checked_turns(turns: list[Turn], place: str) -> list[Turn]:
+    if not turns:
+        raise DsgError(f"{place}: the transcript is empty, or holds none of the participant's words.")
+    characters = sum(len(turn.text) + len(turn.question) for turn in turns)
+    if len(turns) > limits.TURNS or characters > limits.CHARACTERS:
+        raise DsgError(
+            f"{place}: {len(turns):,} turns and {characters:,} characters are past the limit of {limits.TURNS:,} "
+            f"turns and {limits.CHARACTERS:,} characters an interview. Check that this is one interview."
+        )
+    return turns
+
+
+def interview_features(audio_width: int, video_width: int) -> Features:
+    return Features(
+        id=Value("string"),
+        person=Value("string"),
+        score=Value("float64"),
+        item_scores=List(Value("int8")),
+        gender=Value("string"),
+        test_folds=List(Value("int8")),
+        text=List(Value("string")),
+        questions=List(Value("string")),
+        start=List(Value("float64")),
+        end=List(Value("float64")),
+        # Arrow cannot slice arrays of width 0, so a modality that nobody has gets width 1 and no steps.
+        audio=Array2D((None, audio_width or 1), "float32"),
+        audio_names=List(Value("string")),
+        video=Array2D((None, video_width or 1), "float32"),
+        video_names=List(Value("string")),
+        repairs=List(Value("string")),
+        scale=Value("string"),
+        simulated=Value("bool"),
+    )

@@ -1,0 +1,20 @@
+"""Limits on input, far above real use. Anything past one is refused before it is parsed."""
+
+from modeling_dsg.errors import DsgError
+
+MIB = 2**20
+TRANSCRIPT_BYTES = 16 * MIB
+TABLE_BYTES = 512 * MIB
+FEATURE_BYTES = 1024 * MIB
+UNPACKED_ARCHIVE_BYTES = 16 * 1024 * MIB
+TURNS = 5_000
+CHARACTERS = 2_000_000
+SECONDS = 24 * 3600
+
+
+def check_size(name: object, size: int, limit: int) -> None:
+    if size > limit:
+        raise DsgError(
+            f"{name} holds {size / MIB:,.0f} MiB, and the limit is {limit // MIB:,} MiB. "
+            "Check that it is the right file, or split it."
+        )

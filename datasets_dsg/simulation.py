@@ -1,0 +1,119 @@
+"""A seeded, simulated PHQ-8 study. It exercises the software and says nothing about accuracy."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modeling_dsg.scales import SCALES
+
+from .account import SIMULATED_NOTICE
+from .builders.study import SIMULATED_MARK
+from .folder import write_private
+
+WORDING = Path(__file__).with_name("simulation.toml")
+FRAME_RATE = 4
+WORDS_PER_SECOND = 2.5
+DISCUSSED_SHARE = 0.7
+# How each feature moves with the score.
+FEATURES = {
+    "audio": {"loudness": -1.0, "pitch_range": -1.0, "jitter": 0.7, "mfcc_1": 0.0, "mfcc_2": 0.0},
+    "video": {"AU04_r": 1.0, "AU12_r": -1.0, "AU15_r": 0.7, "AU45_r": 0.0, "pose_Rx": 0.0},
+}
+
+
+@dataclass(frozen=True)
+class Exchange:
+    question: str
+    answer: str
+    # The item that the answer is about, if any.
+    item: str = ""
+
+
+def simulate_dialogue(
+    item_scores: Mapping[str, int], wording: Mapping[str, Any], random: np.random.Generator
+) -> list[Exchange]:
+    def pick(options: list[str]) -> str:
+        return options[random.integers(len(options))]
+
+    def spoken(words: str) -> str:
+        sentence = pick(wording["openers"]) + words
+        return f"{sentence[0].upper()}{sentence[1:]}."
+
+    exchanges = []
+    for item, points in item_scores.items():
+        if random.random() < DISCUSSED_SHARE:
+            phrases = wording["items"][item]
+            words = pick(phrases["denied"])
+            if points:
+                words = f"{pick(phrases['reported'])}, {pick(wording['frequencies'][points - 1])}"
+            exchanges.append(Exchange(pick(phrases["questions"]), spoken(words), item))
+    for topic in random.choice(len(wording["small_talk"]), 2, replace=False):
+        question, *answers = wording["small_talk"][topic]
+        exchanges.append(Exchange(question, spoken(pick(answers))))
+    return [exchanges[index] for index in random.permutation(len(exchanges))]
+
+
+def simulate_items(random: np.random.Generator) -> dict[str, int]:
+    severity = random.normal(1.0, 0.9)
+    return {item: int(np.clip(round(random.normal(severity, 0.6)), 0, 3)) for item in SCALES["phq8"].items}
+
+
+def _transcript(exchanges: list[Exchange]) -> pd.DataFrame:
+    rows, clock = [], 0.0
+    for exchange in exchanges:
+        for speaker, text in (("Interviewer", exchange.question), ("Participant", exchange.answer)):
+            end = clock + 1 + len(text.split()) / WORDS_PER_SECOND
+            rows.append({"start": round(clock, 2), "end": round(end, 2), "speaker": speaker, "text": text})
+            clock = end + 0.5
+    return pd.DataFrame(rows)
+
+
+def _frames(modality: str, seconds: float, shift: float, random: np.random.Generator) -> pd.DataFrame:
+    times = np.arange(0, seconds, 1 / FRAME_RATE)
+    loadings = np.array(list(FEATURES[modality].values()))
+    # People differ for other reasons too, which keeps the signal weak however long they talk.
+    own_level = shift * loadings + random.normal(size=len(loadings))
+    values = own_level + random.normal(size=(len(times), len(loadings)))
+    return pd.DataFrame({"time": times} | dict(zip(FEATURES[modality], values.T.round(3), strict=True)))
+
+
+def simulate_study(
+    folder: str | Path, people: int = 40, seed: int = 0, audio_signal: float = 0.5, video_signal: float = 0.5
+) -> Path:
+    """Write a study folder. A signal is the features' shift, in spreads between people, per spread of the score."""
+    folder = Path(folder)
+    wording = tomllib.loads(WORDING.read_text("utf-8"))
+    labels = []
+    for index in range(people):
+        random = np.random.default_rng([seed, index])
+        name, items = f"simulated-{index + 1:03}", simulate_items(random)
+        transcript = _transcript(simulate_dialogue(items, wording, random))
+        standard_score = (sum(items.values()) - 9) / 6
+        tables = {"transcript": transcript}
+        for modality, signal in (("audio", audio_signal), ("video", video_signal)):
+            tables[modality] = _frames(modality, transcript["end"].max(), signal * standard_score, random)
+        for stem, table in tables.items():
+            _write_if_changed(folder / name / f"{stem}.csv", table.to_csv(index=False, lineterminator="\n"))
+        _write_if_changed(folder / name / SIMULATED_MARK, SIMULATED_NOTICE + "\n")
+        labels.append(
+            {"id": name, "gender": random.choice(["female", "male"]), "split": _split(index)}
+            | {f"phq8_{number}": points for number, points in enumerate(items.values(), 1)}
+        )
+    _write_if_changed(folder / "labels.csv", pd.DataFrame(labels).to_csv(index=False, lineterminator="\n"))
+    return folder
+
+
+def _split(index: int) -> str:
+    """Of every 20 people 11 train, 5 validate and 4 test."""
+    return "test" if index % 5 == 4 else "validation" if index % 20 in (3, 8, 13, 17, 18) else "train"
+
+
+def _write_if_changed(path: Path, text: str) -> None:
+    """An untouched file lets a repeated demo skip its finished steps."""
+    if not path.is_file() or path.read_bytes() != text.encode():
+        write_private(path, text)

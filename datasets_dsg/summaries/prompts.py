@@ -1,0 +1,107 @@
+"""Turns a prompts file and a transcript into requests. No label, id or file name is within reach here."""
+
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
+from modeling_dsg.errors import DsgError
+from modeling_dsg.scales import Scale
+
+from .backend import Request
+
+BUILT_IN = Path(__file__).with_name("prompts.toml")
+# Each stage's summary may be longer than the one before.
+LENGTHS = dict(zip(SUMMARY_COLUMNS, (0.6, 0.75, 0.75, 1.0), strict=True))
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Consecutive turns of a transcript, as a prompt shows them."""
+
+    text: str
+    turns: tuple[int, ...]
+
+
+def load_prompts(source: str | Path | Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Read the built-in prompts, a file, or the table that a checkpoint holds."""
+    built_in = tomllib.loads(BUILT_IN.read_text("utf-8"))
+    if source is None:
+        return built_in
+    if isinstance(source, Mapping):
+        return dict(source)
+    try:
+        table = tomllib.loads(Path(source).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise DsgError(f"{source} could not be read as TOML ({error}). Start from a copy of {BUILT_IN}.") from None
+    if problems := list(_differences(table, built_in, "")):
+        raise DsgError(f"{source}: {'; '.join(problems)}. Compare it with {BUILT_IN}.")
+    return table
+
+
+def _differences(given: Any, expected: Any, key: str) -> Iterator[str]:
+    if type(given) is not type(expected):
+        yield f"{key} is missing or of the wrong type"
+    elif isinstance(expected, dict):
+        for name, value in expected.items():
+            yield from _differences(given.get(name), value, f"{key}.{name}".lstrip("."))
+        yield from (f"{key}.{name} is not a prompt".lstrip(".") for name in given.keys() - expected.keys())
+    elif isinstance(expected, list):
+        if len(given) != len(expected) or not all(isinstance(word, str) and word for word in given):
+            yield f"{key} needs {len(expected)} words"
+    else:
+        known = {"scale", *Template(expected).get_identifiers()}
+        if not Template(given).is_valid() or not known.issuperset(Template(given).get_identifiers()):
+            yield f"{key} can fill in only {', '.join('$' + name for name in sorted(known))}"
+
+
+class Prompter:
+    """The requests for interviews of one language and scale."""
+
+    def __init__(self, prompts: Mapping[str, Any], language: str, scale: Scale) -> None:
+        self.words = prompts[language]
+        self.ratings = prompts["ratings"]
+        self.scale = scale
+
+    def _fill(self, template: str, **values: object) -> str:
+        return Template(template).safe_substitute(values, scale=self.scale.title)
+
+    def line(self, turn: int, text: str, from_interviewer: bool) -> str:
+        # One line a turn, so that nobody's words can pose as another turn.
+        label = self.words["interviewer"] if from_interviewer else f"[{turn}] {self.words['participant']}"
+        return f"{label}: {' '.join(text.split())}"
+
+    def transcript(self, lines: Sequence[str]) -> str:
+        return "\n".join([self.words["transcript"], *lines])
+
+    def notes(self, summaries: Sequence[str]) -> str:
+        return "\n".join([self.words["notes"], *(f"- {' '.join(summary.split())}" for summary in summaries)])
+
+    def summary(self, column: str, material: str) -> Request:
+        stage, _, outcome = column.removeprefix("summary_").partition("_")
+        domains = ", ".join(self.words["domains"][item] for item in self.scale.items)
+        task = self._fill(self.words[stage], outcome=self.words.get(outcome), domains=domains)
+        rules = self._fill(self.words["rules"])
+        return Request("summary", material, f"{rules}\n{task}", self.words["opening"], LENGTHS[column])
+
+    def all_ratings(self, passage: Passage) -> Request:
+        items = "\n".join(f"{item}: {self.ratings['symptoms'][item]}" for item in self.scale.items)
+        task = self._fill(self.ratings["task"], items=items, max_score=self.scale.max_score)
+        return Request("ratings", passage.text, task, items=self.scale.items, turns=passage.turns)
+
+    def item_questions(self, passage: Passage) -> list[Request]:
+        """Presence and then frequency, for each item in turn."""
+        return [
+            Request(
+                "choice",
+                passage.text,
+                self._fill(self.ratings[question], symptom=self.ratings["symptoms"][item]),
+                self.ratings["opening"],
+                options=tuple(self.ratings[f"{question}_words"]),
+            )
+            for item in self.scale.items
+            for question in ("presence", "frequency")
+        ]

@@ -1,0 +1,1 @@
+"""Measuring a model on people it has not seen."""

@@ -1,0 +1,85 @@
+"""`dsg push`: uploads a fixed list of a model's or a dataset's files, privately unless told otherwise."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import HfApi, get_token
+from huggingface_hub.errors import HFValidationError, OfflineModeIsEnabled, RepositoryNotFoundError
+
+import modeling_dsg
+from datasets_dsg.folder import CARD, Manifest, find_manifest
+from modeling_dsg import DsgError
+from modeling_dsg.store import cache_folder
+
+from .baselines import BASELINES_FILE
+from .card import MODEL_PLACEHOLDER
+from .checkpoint import training_record
+from .evaluation.unseen import LICENSED_CORPORA
+
+MODEL_FILES = [CARD, "config.json", "model.safetensors", "processor_config.json", BASELINES_FILE]
+
+
+@contextmanager
+def _hub_errors(repo_id: str) -> Iterator[None]:
+    try:
+        yield
+    except HFValidationError:
+        raise DsgError(f"{repo_id} is not a repository id. Write it as OWNER/NAME.") from None
+    except (httpx2.HTTPError, OfflineModeIsEnabled) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise DsgError(f"The Hub did not accept {repo_id} ({cause}). Check the connection and the token.") from None
+
+
+def open_repository(repo_id: str, repo_type: str, public: bool) -> str:
+    """Make sure that the repository exists and may be written to as asked. Returns its full id."""
+    if not get_token():
+        raise DsgError(f"Pushing to {repo_id} needs a Hugging Face token. Run hf auth login, or set HF_TOKEN.")
+    api = HfApi()
+    with _hub_errors(repo_id):
+        repo_id = api.create_repo(repo_id, repo_type=repo_type, private=not public, exist_ok=True).repo_id
+        # `private` is ignored for a repository that already exists.
+        try:
+            is_private = api.repo_info(repo_id, repo_type=repo_type).private
+        except RepositoryNotFoundError:
+            raise DsgError(f"This token cannot see {repo_id}. Use one with write access to it.") from None
+    if not public and not is_private:
+        raise DsgError(f"{repo_id} is public. Make it private, choose another, or pass --public to publish.")
+    return repo_id
+
+
+def _dataset_files(manifest: Manifest, folder: Path, public: bool, real_data: bool) -> list[str]:
+    if public and manifest.corpus in LICENSED_CORPORA:
+        raise DsgError(f"{folder} holds rows of {manifest.corpus}, a licensed corpus. They are never pushed publicly.")
+    if not manifest.simulated and not real_data:
+        raise DsgError(
+            f"{folder} holds real people's interviews. If their consent and your licence allow storing them on "
+            "the Hub, pass --real-data."
+        )
+    return [CARD, *manifest.files.values()]
+
+
+def push(folder: str | Path, repo_id: str, public: bool = False, real_data: bool = False) -> str:
+    """Upload a model or a dataset in one commit, and return the repository's full id."""
+    folder = Path(folder)
+    if training_record(folder) is not None:
+        code = [path.name for path in Path(modeling_dsg.__file__).parent.glob("*.py") if (folder / path.name).exists()]
+        repo_type, names, outdated = "model", MODEL_FILES + code, None
+    elif manifest := find_manifest(folder):
+        repo_type, names, outdated = "dataset", _dataset_files(manifest, folder, public, real_data), "data/*.parquet"
+    else:
+        raise DsgError(f"{folder} is neither a DSG model nor a DSG dataset. Of a run, name its model or data folder.")
+    if missing := [name for name in names if not (folder / name).is_file()]:
+        raise DsgError(f"{folder} lacks {', '.join(missing)}. Make it again before pushing.")
+    repo_id = open_repository(repo_id, repo_type, public)
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as staged, _hub_errors(repo_id):
+        for name in names:
+            Path(staged, name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(folder / name, Path(staged, name))
+        card = Path(staged, CARD)
+        card.write_text(card.read_text("utf-8").replace(MODEL_PLACEHOLDER, f'MODEL = "{repo_id}"'), "utf-8")
+        HfApi().upload_folder(repo_id=repo_id, repo_type=repo_type, folder_path=staged, delete_patterns=outdated)
+    return repo_id

@@ -1,0 +1,187 @@
+"""One whole fit: the stages' networks, then what is learnt from their out-of-fold predictions."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from datasets_dsg.splits import person_folds
+from modeling_dsg import DsgConfig, DsgError, DsgModel
+from modeling_dsg.blend import Blend, Calibration, block_sizes, linear_features
+from modeling_dsg.losses import stage_loss
+
+from ..examples import Examples, Inputs, batches, take, without
+from .intervals import MIN_PEOPLE, conformal_margin, input_subsets
+from .linear import Floats, fit_grouped_ridge, fit_shares
+from .loop import Task, Trainer, seed_from
+from .recipes import Recipe
+
+Rows = NDArray[np.bool_]
+Outputs = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which rows each network learns from. Rows are those of the labelled training and validation splits."""
+
+    config: DsgConfig
+    fitted: Rows
+    # Each fitted row's inner fold, and -1 for the rest.
+    fold: NDArray[np.int64]
+    # The stages that are trained once per inner fold.
+    crossed_stages: list[str]
+    calibrates_on_validation: bool
+
+    @classmethod
+    def make(cls, config: DsgConfig, examples: Examples, recipe: Recipe, seed: int, intervals: bool = True) -> "Plan":
+        persons = examples.column("person")
+        validation = (examples.column("split") == "validation") & (not config.use_blend)
+        people = len(set(persons[~validation]))
+        if people < 2:
+            raise DsgError(f"Training needs at least 2 labelled people outside the test split, and has {people}.")
+        fold = np.full(len(examples), -1)
+        fold[~validation] = person_folds(list(persons[~validation]), min(recipe.inner_folds, people), f"inner{seed}")
+        on_validation = len(set(persons[validation])) >= MIN_PEOPLE
+        config = copy.deepcopy(config)
+        crossed = list(config.stages)
+        if config.use_blend:
+            config.num_members = int(fold.max()) + 1
+        else:
+            is_routed = "severity" in (*config.stages, config.score_summary)
+            crossed = ["screening"] * is_routed + ["score"] * (intervals and not on_validation)
+        return cls(config, ~validation, fold, crossed, on_validation)
+
+    @property
+    def folds(self) -> range:
+        return range(int(self.fold.max()) + 1)
+
+    @property
+    def networks(self) -> int:
+        return len(self.folds) * len(self.crossed_stages) + len(self.config.stages) * (not self.config.use_blend)
+
+
+class Fit:
+    def __init__(self, plan: Plan, examples: Examples, trainer: Trainer) -> None:
+        self.plan, self.trainer = plan, trainer
+        self.persons = examples.column("person")
+        device = trainer.accelerator.device
+        self.scores = examples.scores.to(device)
+        self.labels = examples.scores.double().numpy()
+        torch.manual_seed(seed_from(trainer.seed, trainer.prefix))
+        self.model = DsgModel(plan.config).eval()
+        self.model.fit_scalers(take(examples.inputs, plan.fitted), examples.scores[plan.fitted])
+        # The default recipe's model is its fold networks. The paper's needs them only for now.
+        self.crossed = self.model
+        if not plan.config.use_blend:
+            config = copy.deepcopy(plan.config)
+            config.num_members = len(plan.folds)
+            self.crossed = DsgModel(config).eval()
+            self.crossed.scalers = self.model.scalers
+        self.model.to(device)
+        self.crossed.to(device)
+        self.inputs = self.model.scale_inputs({name: values.to(device) for name, values in examples.inputs.items()})
+        self.screened_positive = torch.zeros(len(examples), dtype=torch.bool, device=device)
+
+    def run(self) -> tuple[DsgModel, Floats]:
+        """The model, and each row's held-out estimate (NaN where there is none)."""
+        plan = self.plan
+        for stage in plan.config.stages:
+            if stage in plan.crossed_stages:
+                for fold in plan.folds:
+                    self._train(self.crossed, fold, stage, plan.fitted & (plan.fold != fold), f"{stage}-{fold + 1}")
+                if stage == "screening":
+                    # In-sample screening is nearly the true label, which would leak it through the summary.
+                    self.screened_positive = self._out_of_fold(self.inputs)[stage].argmax(1).bool()
+            if self.crossed is not self.model:
+                self._train(self.model, 0, stage, plan.fitted, stage)
+        subsets = list(input_subsets(plan.config.inputs))
+        estimates = self._blend(self.model.blend, subsets) if self.model.blend else list(map(self._held_out, subsets))
+        estimates = [estimate.clip(0, self.model.scale.max_score) for estimate in estimates]
+        self.model.config.margins = self._margins(subsets, estimates)
+        return self.model, estimates[0]
+
+    def _train(self, model: DsgModel, member: int, stage: str, rows: Rows, name: str) -> None:
+        summaries = model.guiding_summary(stage, self.inputs["summaries"], self.screened_positive)
+        steps = {key: self.inputs[key] for name in model.config.modalities for key in (name, f"{name}_mask")}
+        finish = model.in_points if stage == "score" else torch.Tensor.float
+        task = Task(stage, take(steps, rows), summaries[rows], self.scores[rows], finish)
+        self.trainer.train(model.members[member][stage], task, name)
+
+    def _only(self, subset: Sequence[str]) -> Inputs:
+        return without(self.inputs, set(self.plan.config.inputs) - set(subset))
+
+    @torch.no_grad()
+    def _predict(self, model: DsgModel, inputs: Inputs, rows_by_member: Sequence[Rows]) -> Outputs:
+        outputs: Outputs = {}
+        for member, rows in enumerate(rows_by_member):
+            parts = [model.cascade(batch, [member])[0] for batch in batches(take(inputs, rows))]
+            for stage, first in parts[0].items():
+                whole = outputs.setdefault(stage, first.new_full((len(rows), first.shape[1]), torch.nan))
+                whole[rows] = torch.cat([part[stage] for part in parts])
+        return outputs
+
+    def _out_of_fold(self, inputs: Inputs) -> Outputs:
+        return self._predict(self.crossed, inputs, [self.plan.fold == fold for fold in self.plan.folds])
+
+    def _held_out(self, subset: Sequence[str]) -> Floats:
+        if self.plan.calibrates_on_validation:
+            return _floats(self._predict(self.model, self._only(subset), [~self.plan.fitted])["score"][:, 0])
+        if "score" in self.plan.crossed_stages:
+            return _floats(self._out_of_fold(self._only(subset))["score"][:, 0])
+        return np.full(len(self.labels), np.nan)
+
+    def _blend(self, blend: Blend, subsets: Sequence[Sequence[str]]) -> list[Floats]:
+        """Fit the blend. Returns, per subset, estimates from networks, weights and shares made without the row."""
+        sizes = list(block_sizes(self.plan.config).values())
+        folds = [self.plan.fold == fold for fold in self.plan.folds]
+        networks = [self._out_of_fold(self._only(subset)) for subset in subsets]
+        features = [_floats(linear_features(self.plan.config, self._only(subset))) for subset in subsets]
+        # Per subset, (rows, 3): the networks' estimate, the linear model's, and a constant.
+        parts = np.ones((len(subsets), len(self.labels), 3))
+        parts[..., 0] = [_floats(outputs["score"][:, 0]) for outputs in networks]
+        for held in folds:
+            linear = fit_grouped_ridge(features[0][~held], sizes, self.labels[~held])
+            parts[:, held, 1] = [linear(own[held]) for own in features]
+        estimates = np.empty(parts.shape[:2])
+        for held in folds:
+            estimates[:, held] = parts[:, held] @ fit_shares(parts[0, ~held, :2], self.labels[~held])
+
+        linear = fit_grouped_ridge(features[0], sizes, self.labels)
+        for name, values in (vars(linear) | {"shares": fit_shares(parts[0, :, :2], self.labels)}).items():
+            blend.get_buffer(name).copy_(torch.as_tensor(values))
+        for stage, calibration in blend.calibrations.items():
+            _calibrate(calibration, stage, networks[0][stage], self.scores.new_tensor(estimates[0]), self.scores)
+        return list(estimates)
+
+    def _margins(self, subsets: Sequence[Sequence[str]], estimates: Sequence[Floats]) -> dict[str, float]:
+        margins = {}
+        for subset, estimate in zip(subsets, estimates, strict=True):
+            has_all = torch.stack([self.inputs[f"{name}_mask"].any(1) for name in subset]).all(0).cpu().numpy()
+            rows = has_all & np.isfinite(estimate)
+            if (margin := conformal_margin((estimate - self.labels)[rows], list(self.persons[rows]))) is not None:
+                margins["+".join(subset)] = margin
+        return margins
+
+
+def _floats(values: Tensor) -> Floats:
+    return values.double().cpu().numpy()
+
+
+def _calibrate(calibration: Calibration, stage: str, logits: Tensor, estimates: Tensor, scores: Tensor) -> None:
+    coefficients = torch.zeros_like(calibration.coefficients, requires_grad=True)
+    optimizer = torch.optim.LBFGS([coefficients], max_iter=100, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        optimizer.zero_grad()
+        # A weak prior keeps a band without training rows from being ruled out.
+        prior = coefficients.square().sum() / (20 * len(scores))
+        loss = stage_loss(stage, calibration(logits, estimates[:, None], coefficients), scores) + prior
+        loss.backward()
+        return loss
+
+    optimizer.step(objective)
+    calibration.coefficients.copy_(coefficients.detach())

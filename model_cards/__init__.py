@@ -1,0 +1,1 @@
+"""Model card templates, shipped inside the package as `dsg.model_cards`."""

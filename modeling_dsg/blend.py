@@ -1,0 +1,74 @@
+"""What the default recipe adds to the networks: a linear model, a blend of the two, and calibrated probabilities.
+
+Everything here is fitted in closed form after the networks, so it is held in buffers and not in parameters.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from .configuration_dsg import DsgConfig
+from .layers import masked_mean
+from .scales import POSITIVE_FROM, get_scale
+
+RATING_FEATURES = 3
+
+
+def block_sizes(config: DsgConfig) -> dict[str, int]:
+    """The linear model's groups of features. Each group earns its own share of the weight."""
+    from_llm = {"summaries": config.text_size, "ratings": RATING_FEATURES * len(get_scale(config.scale).items)}
+    return config.modalities | (from_llm if config.use_summary else {})
+
+
+def linear_features(config: DsgConfig, inputs: Mapping[str, Tensor]) -> Tensor:
+    """(B, features) from scaled inputs. A missing group is NaN."""
+    blocks = []
+    for name in block_sizes(config):
+        values, mask = inputs[name], inputs[f"{name}_mask"]
+        block = _rating_features(values) if name == "ratings" else masked_mean(values, mask)
+        blocks.append(block.masked_fill(~mask.any(1, keepdim=True), torch.nan))
+    return torch.cat(blocks, 1)
+
+
+def _rating_features(chances: Tensor) -> Tensor:
+    """Per item, the log odds of: present at all; frequent if present; denied rather than unmentioned if absent."""
+    zero, one, two, three, unmentioned = chances.unbind(2)
+    odds = [(one + two + three, zero + unmentioned), (two + 2 * three, one), (zero, unmentioned)]
+    return torch.cat([((favour + 1e-3) / (against + 1e-3)).log() for favour, against in odds], 1)
+
+
+class Calibration(nn.Module):
+    """Logits for ordered classes: the network's own, rescaled, plus a slope on the blended score."""
+
+    coefficients: Tensor
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("coefficients", torch.zeros(2 + classes))
+
+    def forward(self, logits: Tensor, score: Tensor, coefficients: Tensor | None = None) -> Tensor:
+        coefficients = self.coefficients if coefficients is None else coefficients
+        ranks = torch.arange(logits.shape[1], device=logits.device)
+        return coefficients[0] * logits + coefficients[1] * ranks * (score - POSITIVE_FROM) + coefficients[2:]
+
+
+class Blend(nn.Module):
+    centre: Tensor
+    weights: Tensor
+    intercept: Tensor
+    # The weights of the networks and of the linear model, and a constant.
+    shares: Tensor
+
+    def __init__(self, config: DsgConfig, stages: Mapping[str, int]) -> None:
+        super().__init__()
+        self.config = config
+        features = sum(block_sizes(config).values())
+        for name, size in {"centre": features, "weights": features, "intercept": 1, "shares": 3}.items():
+            self.register_buffer(name, torch.zeros(size))
+        self.calibrations = nn.ModuleDict({stage: Calibration(n) for stage, n in stages.items() if stage != "score"})
+
+    def forward(self, outputs: Mapping[str, Tensor], inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        linear = (linear_features(self.config, inputs) - self.centre).nan_to_num() @ self.weights + self.intercept
+        score = self.shares[0] * outputs["score"] + self.shares[1] * linear[:, None] + self.shares[2]
+        return {stage: fit(outputs[stage], score) for stage, fit in self.calibrations.items()} | {"score": score}

@@ -1,0 +1,93 @@
+"""One stage of the paper: equations 1 to 5 and the predictor."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from .configuration_dsg import MODALITIES, DsgConfig
+from .layers import Attention, Encoder, masked_mean, mlp, sinusoids
+
+
+class ModalityEncoder(nn.Module):
+    """Equation 1: a projection to the common width, then a Transformer."""
+
+    def __init__(self, config: DsgConfig, size: int) -> None:
+        super().__init__()
+        self.project = mlp(size, config.hidden_size, config.hidden_size)
+        self.encoder = Encoder(config, config.num_encoder_layers)
+
+    def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
+        steps = self.project(steps)
+        # Counting only real steps makes the side of the padding irrelevant.
+        positions = (mask.cumsum(1) - 1).clamp(min=0)
+        return self.encoder(steps + sinusoids(*steps.shape[1:], steps.device)[positions].to(steps.dtype), mask)
+
+
+class AttentionPooling(nn.Module):
+    """H_CLS: the encoding of a learned token placed before H_cat."""
+
+    def __init__(self, config: DsgConfig) -> None:
+        super().__init__()
+        self.cls = nn.Parameter(torch.zeros(1, 1, config.hidden_size))
+        self.encoder = Encoder(config, config.num_fusion_layers)
+
+    def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
+        steps = torch.cat([self.cls.expand(len(steps), -1, -1), steps], 1)
+        mask = torch.cat([mask.new_ones(len(mask), 1), mask], 1)
+        return self.encoder(steps, mask, rows=slice(1))[:, 0]
+
+
+class CrossAttention(nn.Module):
+    """z1 and z2 (equations 3 and 4)."""
+
+    def __init__(self, config: DsgConfig) -> None:
+        super().__init__()
+        self.residual = config.residual_z2
+        self.summary_to_steps = Attention(config)
+        # With h_S as the only key the softmax is 1, so every query gets output(value(h_S)).
+        self.value = nn.Linear(config.hidden_size, config.hidden_size)
+        self.output = nn.Linear(config.hidden_size, config.hidden_size)
+
+    def forward(self, summary: Tensor, steps: Tensor, mask: Tensor) -> list[Tensor]:
+        z2 = self.output(self.value(summary))
+        if self.residual:
+            z2 = masked_mean((steps + z2[:, None]).relu(), mask)
+        return [self.summary_to_steps(summary[:, None], steps, mask)[:, 0], z2]
+
+
+class StageNetwork(nn.Module):
+    """Parts that the config switches off are not built: unused weights break distributed training."""
+
+    def __init__(self, config: DsgConfig, outputs: int) -> None:
+        super().__init__()
+        width = config.hidden_size
+        guided = config.use_summary and bool(config.modalities)
+        self.encoders = nn.ModuleDict({name: ModalityEncoder(config, size) for name, size in config.modalities.items()})
+        self.summary = mlp(config.text_size, width, width) if config.use_summary else None
+        self.gate = nn.Linear(width, len(MODALITIES)) if guided and config.use_gate else None
+        self.cross_attention = CrossAttention(config) if guided and config.use_cross_attention else None
+        self.pooling = AttentionPooling(config) if config.modalities and config.use_attention_pooling else None
+        parts = config.use_summary + bool(config.modalities) + 2 * (self.cross_attention is not None)
+        self.head = mlp(parts * width, width, outputs, config.dropout)
+
+    def forward(self, inputs: Mapping[str, Tensor], summary: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the outputs (B, outputs) and the gates (B, 3), from scaled steps, their masks and a summary."""
+        fused = []
+        gates = summary.new_ones(len(summary), len(MODALITIES))
+        if self.summary is not None:
+            summary = self.summary(summary)
+            fused.append(summary)
+        if self.gate is not None:
+            gates = self.gate(summary).sigmoid()  # Equation 2
+        if self.encoders:
+            gated = [
+                encoder(inputs[name], inputs[f"{name}_mask"]) * gates[:, MODALITIES.index(name), None, None]
+                for name, encoder in self.encoders.items()
+            ]
+            steps = torch.cat(gated, 1)  # H_cat
+            mask = torch.cat([inputs[f"{name}_mask"] for name in self.encoders], 1)
+            fused.append(masked_mean(steps, mask) if self.pooling is None else self.pooling(steps, mask))
+            if self.cross_attention is not None:
+                fused += self.cross_attention(summary, steps, mask)
+        return self.head(torch.cat(fused, 1)), gates  # Equation 5

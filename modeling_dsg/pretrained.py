@@ -1,0 +1,109 @@
+"""Finding, naming and loading the pretrained models that DSG builds on."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+from safetensors import safe_open
+
+from .errors import DsgError
+from .store import Store, digest
+
+MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+FOLDER_REVISION = "folder-"
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A model on disk. `name` and `revision` identify it without revealing a path."""
+
+    name: str
+    revision: str
+    folder: Path
+
+
+def find_pretrained(name: str, revision: str | None = None) -> Pretrained:
+    """Locate a folder or a Hub model. The Hub is asked only for what is not on disk yet."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        found = Pretrained(folder.resolve().name, FOLDER_REVISION + _contents_digest(folder), folder)
+    else:
+        folder = _snapshot(name, revision)
+        found = Pretrained(name, folder.name, folder)
+    if not _has_weights(folder):
+        raise DsgError(f"{name} has no config.json with safetensors weights. Name a transformers model.")
+    return found
+
+
+def _has_weights(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+
+
+def _snapshot(name: str, revision: str | None) -> Path:
+    options: dict[str, Any] = {"revision": revision, "allow_patterns": MODEL_FILES}
+    try:
+        folder = Path(snapshot_download(name, local_files_only=True, **options))
+        if _has_weights(folder):
+            return folder
+    except HFValidationError:
+        raise DsgError(f"{name} is neither a folder nor the name of a Hub model. Check its spelling.") from None
+    except LocalEntryNotFoundError:
+        pass
+    try:
+        return Path(snapshot_download(name, **options))
+    except Exception as error:  # The client raises the errors of several HTTP libraries.
+        cause = str(error).strip().partition("\n")[0]
+        raise DsgError(
+            f"{name} is not on this machine and could not be downloaded ({cause}). Check the name and the "
+            "connection, name a folder that holds the model, or choose another --preset."
+        ) from None
+
+
+def _contents_digest(folder: Path) -> str:
+    known = Store("file-digests")
+    digests = {}
+    for path in sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern)):
+        key = digest(file_stamp(path))
+        if (value := known.get(key)) is None:
+            with path.open("rb") as file:
+                value = hashlib.file_digest(file, "sha256").digest()
+            known.put({key: value})
+        digests[path.name] = value.hex()
+    return digest(digests)
+
+
+def file_stamp(path: Path) -> tuple[str, int, int, int]:
+    """Changes with every write, also one that restores the modification time."""
+    stat = path.stat()
+    return str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def free_memory(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+
+
+def load_weights(auto_class: Any, model: Pretrained, dtype: torch.dtype, **options: Any) -> Any:
+    """Load onto the best device, or stop first if the weights cannot fit there."""
+    device = best_device()
+    parameters = 0
+    for path in model.folder.glob("*.safetensors"):
+        with safe_open(path, "np") as file:
+            parameters += sum(math.prod(file.get_slice(key).get_shape()) for key in file.keys())  # noqa: SIM118
+    needed, free = 1.2 * parameters * dtype.itemsize, free_memory(device)
+    if needed > free:
+        raise DsgError(
+            f"{model.name} needs about {needed / 2**30:.1f} GiB and the {device.type.upper()} has "
+            f"{free / 2**30:.1f} GiB free. Choose a smaller model, for instance with --preset small."
+        )
+    loaded = auto_class.from_pretrained(model.folder, dtype=dtype, trust_remote_code=False, **options)
+    return loaded.to(device).eval()

@@ -1,0 +1,128 @@
+"""Turns summarised dataset rows into the model's inputs."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import BatchFeature, ProcessorMixin
+
+from .configuration_dsg import RATING_OUTCOMES, SUMMARY_COLUMNS
+from .embedding import Embedder, shared_embedder
+from .errors import DsgError
+from .pretrained import FOLDER_REVISION, Pretrained, find_pretrained
+
+Row = Mapping[str, Any]
+FRAME_POOLING = "mean and standard deviation over each turn"
+
+
+def summary_differences(made: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str]:
+    """How two `summarized_by` records differ. The context size only decides what is read in parts."""
+    settings = sorted((made["llm"].keys() | expected["llm"].keys()) - {"context"})
+    pairs = [(f"LLM {name}", made["llm"].get(name), expected["llm"].get(name)) for name in settings]
+    pairs.append(("questions shown", made["questions"], expected["questions"]))
+    differences = [f"{name} {ours} instead of {theirs}" for name, ours, theirs in pairs if ours != theirs]
+    return differences + ["other prompts"] * (made["prompts"] != expected["prompts"])
+
+
+class DsgProcessor(ProcessorMixin):
+    """Knows how a checkpoint's inputs were made, and refuses rows that were made otherwise.
+
+    Args:
+        embedder: The embedder's `name` and `revision`.
+        feature_names: For audio and video, the pooled features in the model's order.
+        summarized_by: The LLM, its settings and the prompts, as in the dataset column of that name.
+    """
+
+    def __init__(
+        self,
+        embedder: dict[str, str],
+        feature_names: dict[str, list[str]],
+        summarized_by: dict[str, Any],
+        frame_pooling: str = FRAME_POOLING,
+    ) -> None:
+        super().__init__()
+        self.embedder = embedder
+        self.feature_names = feature_names
+        self.summarized_by = summarized_by
+        self.frame_pooling = frame_pooling
+        self._source: Pretrained | None = None
+
+    def load_embedder(self, location: str | None = None) -> Embedder:
+        """`location` is needed only if the checkpoint was made with an embedder in a local folder."""
+        name, revision = self.embedder["name"], self.embedder["revision"]
+        if self._source is None or location:
+            if revision.startswith(FOLDER_REVISION) and not location:
+                raise DsgError(f"The model's embedder, {name}, was a local folder. Name it with --embedder.")
+            source = find_pretrained(location or name, revision if location in (None, name) else None)
+            if source.revision != revision:
+                raise DsgError(
+                    f"The model was trained with the embedder {name} ({revision}), not {source.name} "
+                    f"({source.revision}). Use that one."
+                )
+            self._source = source
+        return shared_embedder(self._source)
+
+    def __call__(self, rows: Row | Iterable[Row], return_tensors: str = "pt") -> BatchFeature:  # type: ignore[override]
+        """Take one row, a list of rows, a `Dataset` or a slice of one, and return a padded batch."""
+        rows = _as_rows(rows)
+        self._check_summaries(rows)
+        summaries = [row[column] for row in rows for column in SUMMARY_COLUMNS]
+        turns = [turn for row in rows for turn in row["text"]]
+        vectors = torch.from_numpy(self.load_embedder()([*turns, *filter(None, summaries)]))
+
+        given = torch.tensor([bool(summary) for summary in summaries]).view(len(rows), -1)
+        batch = {"summaries": vectors.new_zeros(*given.shape, vectors.shape[1]), "summaries_mask": given}
+        batch["summaries"][given] = vectors[len(turns) :]
+        batch |= _ratings(rows)
+        steps = {"text": vectors[: len(turns)].split([len(row["text"]) for row in rows])}
+        steps |= {
+            name: tuple(self.select_features(row, name) for row in rows)
+            for name, kept in self.feature_names.items()
+            if kept
+        }
+        for name, sequences in steps.items():
+            batch[name] = pad_sequence(list(sequences), batch_first=True)
+            batch[f"{name}_mask"] = torch.arange(batch[name].shape[1]) < torch.tensor([[len(s)] for s in sequences])
+        return BatchFeature(batch, tensor_type=return_tensors)
+
+    def _check_summaries(self, rows: Sequence[Row]) -> None:
+        for record in {row.get("summarized_by") for row in rows}:
+            if not record:
+                raise DsgError("These rows have no summaries. Run dsg summarize on the dataset first.")
+            if differences := summary_differences(json.loads(record), self.summarized_by):
+                raise DsgError(
+                    f"These summaries were not made as the model's were: {'; '.join(differences)}. "
+                    "Summarise all rows in the same way, with: dsg summarize DATA --like MODEL"
+                )
+
+    def select_features(self, row: Row, modality: str) -> Tensor:
+        wanted = self.feature_names[modality]
+        if row.get(modality) is None or not len(row[modality]):
+            return torch.zeros(0, len(wanted))
+        columns = {name.casefold(): column for column, name in enumerate(row[f"{modality}_names"])}
+        if missing := [name for name in wanted if name.casefold() not in columns]:
+            raise DsgError(
+                f"{row.get('id', 'This interview')}: the {modality} features lack {len(missing)} of the model's "
+                f"{len(wanted)}, such as {', '.join(missing[:4])}. Extract the same features, or pass --{modality} none."
+            )
+        values = np.asarray(row[modality], np.float32)
+        return torch.from_numpy(values[:, [columns[name.casefold()] for name in wanted]])
+
+
+def _ratings(rows: Sequence[Row]) -> dict[str, Tensor]:
+    """(B, items, 5) chances."""
+    given = [torch.tensor(np.array([*row["item_probabilities"]], np.float32)).view(-1, RATING_OUTCOMES) for row in rows]
+    ratings = pad_sequence(given, batch_first=True)
+    return {"ratings": ratings, "ratings_mask": ratings.sum(2) > 0}
+
+
+def _as_rows(rows: Row | Iterable[Row]) -> list[Row]:
+    if not isinstance(rows, Mapping):
+        return list(rows)
+    if isinstance(rows["text"][0], str):
+        return [rows]
+    return [{name: values[index] for name, values in rows.items()} for index in range(len(rows["text"]))]
