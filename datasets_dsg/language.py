@@ -10,7 +10,7 @@ _SPACED_WORD = re.compile(r"[^\W\u3400-\u9fff]+(?:['’]\w+)?")
 # Frequent in English, and not words of its neighbours.
 _ENGLISH = re.compile(
     r"\b(?:i['’]\w+|\w+n['’]t|the|and|my|it|you|that|have|been|with|not|but|this|of|to|at|for|is|are|just|yes|yeah"
-    r"|feel|very|really|well|fine|good|bad|\w{3,}(?:ing|ly|ed|ness))\b|(?-i:\bI\b)",
+    r"|if|would|be|had|when|what|like|feel|very|really|well|fine|good|bad|\w{3,}(?:ing|ly|ed|ness))\b|(?-i:\bI\b)",
     re.IGNORECASE,
 )
 ENGLISH_SHARE = 0.1

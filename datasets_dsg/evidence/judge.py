@@ -15,7 +15,7 @@ from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.store import Store, digest
 
 # The embedder and the NLI model, for English and for every other language.
-ENGLISH_MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/nli-deberta-v3-small")
+ENGLISH_MODELS = ("sentence-transformers/all-mpnet-base-v2", "cross-encoder/nli-deberta-v3-small")
 MULTILINGUAL_MODELS = (
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -41,9 +41,9 @@ class Judge:
         vectors = self.embedder([*texts, *others])
         return vectors[: len(texts)] @ vectors[len(texts) :].T
 
-    def entailments(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """For each (premise, claim), the chance that the claim follows."""
-        store = Store("entailments")
+    def inferences(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        """For each (premise, claim), the chances that the claim follows and that it is contradicted."""
+        store = Store("inferences")
         keys = {pair: digest(self.source.revision, pair) for pair in pairs}
         missing = sorted(
             (pair for pair, key in keys.items() if not store.get(key)), key=lambda pair: len("".join(pair))
@@ -54,11 +54,11 @@ class Judge:
         return [json.loads(store.get(keys[pair]) or "") for pair in pairs]
 
     @torch.inference_mode()
-    def _run(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+    def _run(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
         premises, claims = map(list, zip(*pairs, strict=True))
         inputs = self.tokenizer(premises, claims, padding=True, truncation=True, max_length=512, return_tensors="pt")
         chances = self.model(**inputs.to(self.model.device)).logits.softmax(1)
-        return chances[:, self.model.config.label2id["entailment"]].tolist()
+        return chances[:, [self.model.config.label2id[label] for label in ("entailment", "contradiction")]].tolist()
 
 
 @cache

@@ -1,12 +1,8 @@
 """Cuts turns into statements that are short enough to judge. Each is a verbatim slice of its turn."""
 
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 from ..language import count_words
 from ..summaries.validation import sentences
@@ -19,6 +15,9 @@ _YES = re.compile(rf"{_OPENER}(?:(?:yes|yeah|yep|yup|definitely|absolutely)\b|�
 _NO = re.compile(
     rf"{_OPENER}(?:(?:no|nope|nah|never|not really|not at all)\b|(?:嗯\W*)?(?:没有?|不会|从来没|从不|不是))", re.I
 )
+OPEN_QUESTION = re.compile(r"\b(?:how|what|tell me)\b|怎么样|如何|什么", re.IGNORECASE)
+_CLOSED_QUESTION = re.compile(r".*\b(have|are|do|did|can|were) you\b(.*)|.*\b(any .*)", re.IGNORECASE)
+_FIRST_PERSON = {"are": "I am", "do": "I", "were": "I was", "your": "my", "yourself": "myself", "you": "I"}
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,6 @@ class Quote:
     # Counts the participant's turns from 1.
     turn: int
     text: str
-
-
-@cache
-def claims() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("claims.toml").read_text("utf-8"))
 
 
 def cleaned(text: str) -> str:
@@ -44,6 +38,17 @@ def short_answer(text: str) -> bool | None:
     return True if _YES.match(text) else False if _NO.match(text) else None
 
 
+def as_statement(question: str) -> str | None:
+    """What a yes to this question says, such as "I am tired." None if it is no yes-or-no question."""
+    if question.endswith(("吗？", "吗?")) or "有没有" in question:
+        return re.sub("[你您]", "我", question.replace("有没有", "有").rstrip("吗？?")) + "。"
+    if OPEN_QUESTION.search(question) or not (match := _CLOSED_QUESTION.fullmatch(question)):
+        return None
+    verb = (match[1] or "have").lower()
+    rest = re.sub(r"\b(?:your|yourself|you)\b", lambda word: _FIRST_PERSON[word[0]], match[2] or f" {match[3] or ''}")
+    return _FIRST_PERSON.get(verb, f"I {verb}") + re.sub(r"\bany\b", "some", rest).rstrip("?. ") + "."
+
+
 def statements(turns: Sequence[str]) -> list[Quote]:
     return [
         Quote(number, piece.strip())
@@ -53,6 +58,12 @@ def statements(turns: Sequence[str]) -> list[Quote]:
         for piece in _shortened(sentence)
         if count_words(cleaned(piece))
     ]
+
+
+def clauses(text: str) -> list[str]:
+    """The statement and its longer clauses, since one clause gets lost in a whole statement's embedding."""
+    parts = [part.strip() for part in re.split(r"[,;，；]| (?=(?:and|but) )", text) if count_words(part) >= 4]
+    return [text] if count_words(text) <= 7 else list(dict.fromkeys([text, *parts]))
 
 
 def _shortened(text: str) -> Iterator[str]:

@@ -43,7 +43,7 @@ def check_summary(summary: str, turns: Sequence[str]) -> list[SummarySentence]:
     nearest = [[said[index] for index in sorted(np.argsort(-row)[:STATEMENTS_PER_SENTENCE])] for row in similarities]
     frame = _SAID[prompt_language(turns)]
     premises = [frame.format(" ".join(cleaned(quote.text) for quote in quotes)) for quotes in nearest]
-    chances = judge.entailments(list(zip(premises, written, strict=True)))
+    chances = [follows for follows, _ in judge.inferences(list(zip(premises, written, strict=True)))]
     return [
         SummarySentence(text, sorted({quote.turn for quote in quotes}) if chance >= MIN_ENTAILMENT else [])
         for text, quotes, chance in zip(written, nearest, chances, strict=True)
