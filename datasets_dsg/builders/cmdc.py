@@ -14,7 +14,7 @@ from .. import limits
 from ..interview import Interview, Label, Steps, Turn, checked_turns
 from ..options import ReadOptions
 from ..readers.arrays import read_array
-from ..readers.files import File, children, walk
+from ..readers.files import CHINESE_ENCODINGS, File, children, walk
 from ..readers.frames import numbered, read_frames
 from ..readers.labels import find_item_columns, merge_labels, parse_gender, parse_score, set_item_scores
 from ..readers.pooling import statistics, to_steps
@@ -97,7 +97,11 @@ class CmdcBuilder(InterviewBuilder):
         raise DsgError(f"{self.source} has no SubjectInfo.xlsx. Put it beside the HC and MDD folders.")
 
     def _labels(self, workbook: Path) -> dict[str, Label]:
-        table = read_table(File.read(workbook, limits.TABLE_BYTES), {"id", "phqtotal"}.__contains__, "ID and PHQtotal")
+        table = read_table(
+            File.read(workbook, limits.TABLE_BYTES, CHINESE_ENCODINGS),
+            {"id", "phqtotal"}.__contains__,
+            "ID and PHQtotal",
+        )
         name, total, gender = table.require("ID"), table.require("PHQtotal"), table.find("gender")
         items = find_item_columns(table)
         labels = []
@@ -117,7 +121,7 @@ class CmdcBuilder(InterviewBuilder):
     @classmethod
     def read(cls, files: list[Path], options: ReadOptions) -> Interview:
         answers = {
-            path.stem.upper(): " ".join(File.read(path, limits.TRANSCRIPT_BYTES).text().split())
+            path.stem.upper(): " ".join(File.read(path, limits.TRANSCRIPT_BYTES, CHINESE_ENCODINGS).text().split())
             for path in _by_question(files, "text")
         }
         turns = checked_turns([Turn(text) for text in answers.values() if text], str(files[0].parent))

@@ -16,7 +16,9 @@ from modeling_dsg.errors import DsgError
 
 from .. import limits
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "big5"]
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+ANY_ENCODING = ("cp1252", "cp1251", "gb18030", "big5", *_UNICODE)
+CHINESE_ENCODINGS = ("gb18030", *_UNICODE)
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error, isal_zlib.error)
 
@@ -25,11 +27,13 @@ ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.
 class File:
     name: str
     content: bytes
+    # The likeliest first.
+    encodings: tuple[str, ...] = ANY_ENCODING
 
     @classmethod
-    def read(cls, path: Path, limit: int) -> "File":
+    def read(cls, path: Path, limit: int, encodings: tuple[str, ...] = ANY_ENCODING) -> "File":
         limits.check_size(path, path.stat().st_size, limit)
-        return cls(str(path), path.read_bytes())
+        return cls(str(path), path.read_bytes(), encodings)
 
     @property
     def suffix(self) -> str:
@@ -37,7 +41,13 @@ class File:
 
     def encoding(self, sample: int | None = None) -> str:
         size = sample or len(self.content) + 1
-        found = chardet.detect(self.content, max_bytes=size, include_encodings=ENCODINGS, prefer_superset=True)
+        found = chardet.detect(
+            self.content,
+            max_bytes=size,
+            include_encodings=self.encodings,
+            no_match_encoding=self.encodings[0],
+            prefer_superset=True,
+        )
         if found["encoding"] is None:
             raise DsgError(f"{self.name} is not a text file. Save it as UTF-8 text.")
         return found["encoding"]

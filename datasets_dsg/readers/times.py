@@ -28,14 +28,14 @@ def repair_times(cues: Sequence[Cue], repairs: list[str]) -> list[Cue]:
         if start < 0:
             repairs.append(f"transcript row {index + 1} started before 0 s")
             start = 0.0
-        if repaired and start < previous.start and end > previous.end:
-            repairs.append(f"transcript row {index + 1} spanned earlier rows, and now starts where they end")
-            start = previous.end
         if end < start:
             repairs.append(f"transcript row {index + 1} ended before it started")
             start, end = (end, start) if end >= previous.end else (start, math.nan)
         if math.isnan(end):
             end = following if following > start else start
+        if start < previous.start and end > previous.end:
+            repairs.append(f"transcript row {index + 1} spanned earlier rows, and now starts where they end")
+            start = previous.end
         previous = replace(cue, start=start, end=end)
         repaired.append(previous)
     return repaired

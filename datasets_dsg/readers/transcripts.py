@@ -141,14 +141,25 @@ def _with_speakers(cues: list[Cue], options: ReadOptions, roles_only: bool = Fal
     recurring = sum(count > 1 for count in counts.values())
     if not has_roles and (roles_only or (recurring < 2 and counts.total() < max(2, len(cues) / 2))):
         return [cue if line.speaker else line for cue, line in zip(cues, parsed, strict=True)]
-    # A heading such as "Date:" or "PHQ-9:" is nobody's speech, and must stay out of the prompts.
-    speaks = [bool(cue.speaker) and (counts[cue.speaker] > 1 or has_role(cue.speaker, options)) for cue in parsed]
-    timed = any(cue.end >= 0 for cue in cues)
-    return (
-        parsed[speaks.index(True) :]
-        if any(speaks) and not timed and len(counts) + (not parsed[0].speaker) > 2
-        else parsed
-    )
+    if not any(cue.end >= 0 for cue in cues):
+        parsed = _without_heading(parsed, counts, options)
+    joined: list[Cue] = []
+    for cue in parsed:
+        if joined and not joined[-1].text and not cue.speaker:
+            joined[-1] = replace(joined[-1], text=cue.text)
+        else:
+            joined.append(cue)
+    return joined
+
+
+def _without_heading(lines: list[Cue], counts: Counter[str], options: ReadOptions) -> list[Cue]:
+    """A title, "Date:" or "PHQ-9:" above the dialogue is nobody's speech, and must stay out of the prompts."""
+    for index, line in enumerate(lines):
+        # Someone who speaks only once is told from a heading by ending a sentence.
+        speaks = counts[line.speaker] > 1 or has_role(line.speaker, options) or line.text.endswith(tuple(".?!。？！"))
+        if line.speaker and speaks:
+            return lines[index:]
+    return lines
 
 
 def _in_spoken_order(cues: list[Cue], place: str) -> list[Cue]:

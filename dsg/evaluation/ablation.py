@@ -62,7 +62,7 @@ class AblationStudy:
         runs = [(ablation, seed) for ablation in chosen if self._can_run(ablation) for seed in seeds]
         results: dict[tuple[int, str], list[dict[str, float]]] = {}
         for ablation, seed in tqdm(runs, "Ablating", unit="fit", smoothing=0):
-            results.setdefault((ablation.table, ablation.name), []).append(self._result(ablation, seed, out / "fits"))
+            results.setdefault((ablation.table, ablation.name), []).append(self.result(ablation, seed, out / "fits"))
         rows = [self._row(ablation, results.get((ablation.table, ablation.name), [])) for ablation in chosen]
         markdown = "\n\n".join(self._markdown(rows, seeds)) + "\n"
         if self.accelerator.is_main_process:
@@ -70,7 +70,7 @@ class AblationStudy:
             write_private(out / "ablations.md", markdown)
         return markdown
 
-    def _result(self, ablation: Ablation, seed: int, folder: Path) -> dict[str, float]:
+    def result(self, ablation: Ablation, seed: int, folder: Path) -> dict[str, float]:
         recipe = self.training.recipe
         architecture = recipe.architecture | {"stages": ["score"]} | ablation.changes
         name = digest(

@@ -106,7 +106,8 @@ class Training:
                 model, held_out = Fit(plans[fold], own, trainer).run()
                 if accelerator.is_main_process:
                     baselines = Baselines.fit(own.where(plans[fold].fitted))
-                    model.config.training = self._record(own, plans[fold], held_out, baselines, fold)
+                    record = self._record(own, plans[fold], held_out, baselines, fold)
+                    model.config.training = record | {"processes": accelerator.num_processes}
                     Checkpoint(model, self.processor, baselines).save(fold_folder(staged, fold) if fold else staged)
         accelerator.wait_for_everyone()
         for tracker in accelerator.trackers:

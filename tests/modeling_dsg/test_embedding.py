@@ -1,0 +1,66 @@
+import json
+import sqlite3
+
+import numpy as np
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3Model
+
+from modeling_dsg import DsgError, pretrained
+from modeling_dsg.embedding import Embedder
+from modeling_dsg.pretrained import find_pretrained
+from modeling_dsg.store import Store
+from tests.support.helpers import EMBEDDER, write
+
+
+def test_vectors_equal_those_of_sentence_transformers(empty_cache):
+    source, texts = find_pretrained(EMBEDDER), ["Fine.", "I have hardly slept since the move, to be honest.", "Fine."]
+    np.testing.assert_allclose(
+        Embedder(source)(texts), SentenceTransformer(str(source.folder)).encode(texts), atol=1e-5
+    )
+
+
+def test_the_last_sentence_of_a_very_long_turn_counts():
+    start = "We drove along the coast and stopped for lunch. " * 120
+    first, second = Embedder(find_pretrained(EMBEDDER))([start + "It was lovely.", start + "I felt hopeless."])
+    assert np.abs(first - second).max() > 1e-3
+
+
+def test_a_cached_vector_needs_no_weights():
+    vectors = Embedder(find_pretrained(EMBEDDER))(["Once only."])
+    again = Embedder(find_pretrained(EMBEDDER))
+    assert np.array_equal(again(["Once only."]), vectors) and "model" not in vars(again)
+
+
+def test_qwen_takes_the_last_token_which_is_also_its_padding(tmp_path):
+    words = Tokenizer(models.WordLevel({"<end>": 0, "a": 1, "b": 2, "c": 3}, unk_token="c"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    words.post_processor = processors.TemplateProcessing(single="$A <end>", special_tokens=[("<end>", 0)])
+    PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<end>", padding_side="left").save_pretrained(tmp_path)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_key_value_heads": 1}
+    (model := Qwen3Model(Qwen3Config(vocab_size=4, num_hidden_layers=2, **sizes)).eval()).save_pretrained(tmp_path)
+    write(
+        tmp_path / "1_Pooling/config.json",
+        json.dumps({"pooling_mode_lasttoken": True, "pooling_mode_cls_token": False}),
+    )
+    with torch.no_grad():
+        states = torch.stack([model(torch.tensor([ids])).last_hidden_state[0, -1] for ids in ([2, 0], [1, 2, 3, 1, 0])])
+    expected = torch.nn.functional.normalize(states)
+    np.testing.assert_allclose(Embedder(find_pretrained(str(tmp_path)))(["b", "a b c a"]), expected, atol=1e-5)
+
+
+def test_a_model_that_cannot_be_had_or_cannot_fit_is_named(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(DsgError, match="nobody/nothing is not on this machine and could not be downloaded"):
+        find_pretrained("nobody/nothing")
+    monkeypatch.setattr(pretrained, "free_memory", lambda device: 2**20)
+    with pytest.raises(DsgError, match=r"MiniLM-L6-v2 needs about 0\.1 GiB"):
+        _ = Embedder(find_pretrained(EMBEDDER)).model
+
+
+def test_a_cache_of_a_later_format_is_refused(empty_cache):
+    sqlite3.connect(Store("replies").path).execute("PRAGMA user_version = 2")
+    with pytest.raises(DsgError, match="format version 2"):
+        Store("replies")

@@ -1,0 +1,1 @@
+"""Fixtures' builders, and loopback stand-ins for the OpenAI API and the Hub."""

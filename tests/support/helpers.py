@@ -1,0 +1,85 @@
+import contextlib
+import csv
+import io
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from datasets_dsg import read_dataset
+from dsg.cli import main
+from dsg.examples import rows_of
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared" / "data"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def dsg(*arguments, fails=False):
+    """Run a command in this process, and return all that it printed."""
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+        status = main(list(map(str, arguments)))
+    assert bool(status) == fails, printed.getvalue()
+    return printed.getvalue()
+
+
+def start(*arguments, **environment):
+    """Run Python in a process of its own."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.Popen(
+        command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def finish(process):
+    printed = process.communicate(timeout=400)[0]
+    assert process.returncode == 0, printed
+    return printed
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def kill_when(condition, process):
+    try:
+        wait_until(condition, process)
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def write(path, content, encoding="utf-8"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+    return path
+
+
+def rows_by_id(data):
+    return {row["id"]: row for row in rows_of(read_dataset(data))}
+
+
+def comparable(data):
+    rows = rows_by_id(data).items()
+    return {name: row | {"audio": row["audio"].tolist(), "video": row["video"].tolist()} for name, row in rows}
+
+
+def read_csv(path):
+    return list(csv.DictReader(io.StringIO(path.read_text("utf-8"))))
+
+
+def served_by(server, prefix="openai"):
+    return ["--llm", f"{prefix}:stand-in", "--base-url", server.url]
