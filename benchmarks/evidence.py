@@ -39,9 +39,7 @@ def self_harm() -> None:
             total[group] += 1
     for group in sorted(total):
         language, mention, kind = group
-        print(
-            f"{language:4} {'mention' if mention else 'no mention':11} {kind:13} {flagged[group]}/{total[group]} flagged"
-        )
+        print(f"{language:4} mention={mention!s:6} {kind:13} {flagged[group]}/{total[group]} flagged")
 
 
 def planted(interviews: int = 100) -> None:
@@ -59,7 +57,8 @@ def planted(interviews: int = 100) -> None:
             agreeing = sum((cited[pair] == "reported") == bool(scores[pair[0]]) for pair in right)
             counts.update(planted=len(truth), cited=len(cited), right=len(right), agreeing=agreeing)
         print(
-            f"{language}: precision {counts['right'] / counts['cited']:.3f}, recall {counts['right'] / counts['planted']:.3f}, "
+            f"{language}: precision {counts['right'] / counts['cited']:.3f}, "
+            f"recall {counts['right'] / counts['planted']:.3f}, "
             f"right status {counts['agreeing'] / counts['right']:.3f} ({counts['planted']} planted)"
         )
 

@@ -10,6 +10,7 @@ UNPACKED_ARCHIVE_BYTES = 16 * 1024 * MIB
 TURNS = 5_000
 CHARACTERS = 2_000_000
 SECONDS = 24 * 3600
+RECORDING_SECONDS = 4 * 3600
 
 
 def check_size(name: object, size: int, limit: int) -> None:

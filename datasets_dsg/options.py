@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+DEFAULT_ASR = "openai/whisper-large-v3-turbo"
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -10,6 +12,10 @@ class ReadOptions:
     participant: str | None = None
     interviewer: Sequence[str] = ()
     participant_only: bool = False
+    # For recordings: the participant's channel, counted from 1; the Whisper model; and its language code.
+    participant_channel: int | None = None
+    asr: str = DEFAULT_ASR
+    language: str | None = None
     # Columns of a table or of a study's labels, where they have other names.
     scale: str | None = None
     id_column: str | None = None

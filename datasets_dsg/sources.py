@@ -68,6 +68,7 @@ def prepare(source: str | Path, out: str | Path, corpus: str | None = None, **op
         earlier = find_manifest(out)
         if earlier and earlier.prepared == builder.sources and all((out / n).is_file() for n in earlier.files.values()):
             return earlier
+        splits = builder.build()
         manifest = Manifest(
             corpus=corpus,
             scale=builder.scale.name,
@@ -79,7 +80,7 @@ def prepare(source: str | Path, out: str | Path, corpus: str | None = None, **op
             origin=digest(str(source.resolve())),
             prepared=builder.sources,
         )
-        return write_dataset(builder.build(), manifest, out)
+        return write_dataset(splits, manifest, out)
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def read_single(path: str | Path, options: ReadOptions) -> SingleInterview:
 
 
 def _offered(builder: type[InterviewBuilder], options: ReadOptions) -> ReadOptions:
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for modality in FRAME_MODALITIES:
         wanted, offered = getattr(options, modality), builder.feature_sets.get(modality)
         # A study's own files are matched to a model by their column names instead.
@@ -118,9 +119,11 @@ def _offered(builder: type[InterviewBuilder], options: ReadOptions) -> ReadOptio
 
 
 def _locate(path: Path, options: ReadOptions) -> tuple[type[InterviewBuilder], list[Path]]:
-    if path.is_dir() and (files := interview_files(path)):
-        return StudyBuilder, files
     paths = walk(path) if path.is_dir() else [path]
+    # The corpora's folders hold recordings too, and their own transcripts come first.
+    is_corpus = any(_is_answer(file) or role_of(file.name) == TRANSCRIPT for file in paths)
+    if path.is_dir() and (not is_corpus or named_file(path, "transcript")) and (files := interview_files(path)):
+        return StudyBuilder, files
     if path.is_dir() and (answers := [file for file in paths if _is_answer(file)]):
         _check_one(path, len({file.parent for file in answers}))
         return CmdcBuilder, CmdcBuilder.wanted_files(paths, _offered(CmdcBuilder, options))
@@ -136,7 +139,7 @@ def _locate(path: Path, options: ReadOptions) -> tuple[type[InterviewBuilder], l
         if path.is_dir():
             return builder, builder.files_by_participant(paths, _offered(builder, options))[transcripts[0].name[:3]]
     if path.is_dir():
-        raise DsgError(f"{path} holds no interview. Add a file named transcript.*, or name the transcript itself.")
+        raise DsgError(f"{path} holds no interview. Add a recording or a file named transcript.*")
     return StudyBuilder, [path]
 
 

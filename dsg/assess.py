@@ -1,64 +1,66 @@
 """`dsg assess`: new interviews, through the readers, prompts and processor that training used."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from datasets_dsg.interview import FRAME_MODALITIES
+from datasets_dsg.interview import FRAME_MODALITIES, Steps
 from datasets_dsg.options import ReadOptions
+from datasets_dsg.recordings.files import is_own_voice
 from datasets_dsg.sources import interview_name, read_single
 from modeling_dsg import DsgError
 
 from .assessment import Assessment, assess_row
 from .checkpoint import Checkpoint
 from .examples import Row
+from .presets import choose_preset
 from .report import ReportFolder
 from .summarize import chosen_summarizer, summarizer_like
 
 
 class Assessor:
-    """Args:
-    checkpoint: Without one there are summaries and evidence, but no score.
-    keep_failed: Score an interview even if the LLM failed on it, with its summaries masked.
-    llm: `preset`, and fields of `LLMOptions`.
+    """Assesses interviews with one model, or without any: then there are summaries and evidence, but no score.
+
+    Args:
+        keep_failed: Score an interview even if the LLM failed on it, with its summaries masked.
+        options: Fields of `ReadOptions` and of `LLMOptions`. What is left out follows the checkpoint.
     """
 
     def __init__(
-        self, checkpoint: Checkpoint | None, reading: ReadOptions, keep_failed: bool = False, **llm: Any
+        self, checkpoint: Checkpoint | None, keep_failed: bool = False, preset: str | None = None, **options: Any
     ) -> None:
-        self.checkpoint, self.reading, self.keep_failed = checkpoint, reading, keep_failed
-        self.scale = reading.scale or "phq9"
+        self.checkpoint, self.keep_failed = checkpoint, keep_failed
+        given = {field.name: options.pop(field.name) for field in fields(ReadOptions) if field.name in options}
+        defaults: dict[str, Any]
         if checkpoint is None:
-            self.summarizer = chosen_summarizer(**llm)
-            return
-        self.summarizer = summarizer_like(checkpoint.processor, **llm)
-        self.scale = checkpoint.model.config.scale
-        if reading.scale not in (None, self.scale):
-            raise DsgError(f"The model estimates {self.scale}, not {reading.scale}. Leave --scale out.")
-        used = checkpoint.model.config.modalities
-        features = {
-            name: getattr(reading, name) or (checkpoint.training["features"][name] if name in used else "none")
-            for name in FRAME_MODALITIES
-        }
-        self.reading = replace(reading, **features)
+            self.summarizer = chosen_summarizer(preset, **options)
+            defaults = {"scale": "phq9", "asr": choose_preset(preset, options.get("llm")).asr}
+        else:
+            self.summarizer = summarizer_like(checkpoint.processor, preset, **options)
+            config = checkpoint.model.config
+            if given.get("scale", config.scale) != config.scale:
+                raise DsgError(f"The model estimates {config.scale}, not {given['scale']}. Leave --scale out.")
+            asr = choose_preset(preset, self.summarizer.options.llm, checkpoint.processor.embedder["name"]).asr
+            unused = {name: "none" for name in FRAME_MODALITIES if name not in config.modalities}
+            defaults = {"scale": config.scale, "asr": asr} | checkpoint.training["features"] | unused
+        self.reading = ReadOptions(**defaults | given)
 
     def read(self, path: str | Path) -> Row:
         single = read_single(path, self.reading)
-        row = single.interview.columns()
-        row |= {
-            "id": interview_name(Path(path)),
-            "scale": self.scale,
-            "simulated": single.simulated,
-            "caveat": single.caveat,
-        }
+        interview, trained_names = single.interview, self.checkpoint.processor.feature_names if self.checkpoint else {}
+        if is_own_voice(interview.audio.names) and not is_own_voice(trained_names.get("audio", [])):
+            interview.audio = Steps()
+            if trained_names.get("audio"):
+                interview.repairs.append("the model was trained on another extractor's features, so voice is not used")
+        row = interview.columns() | {"id": interview_name(Path(path)), "scale": self.reading.scale}
         if self.checkpoint:
             # A mismatch should show before the LLM's long pass, not after it.
-            for modality in self.checkpoint.processor.feature_names:
+            for modality in trained_names:
                 self.checkpoint.processor.select_features(row, modality)
-        return row
+        return row | {"simulated": single.simulated, "caveat": single.caveat}
 
     def summarize(self, rows: Sequence[Row]) -> list[Row]:
         return [row | columns for row, columns in zip(rows, self.summarizer.columns(rows), strict=True)]

@@ -68,7 +68,7 @@ class Checkpoint:
 
     @property
     def training(self) -> dict[str, Any]:
-        return self.model.config.training
+        return self.model.config.training or {}
 
 
 @torch.inference_mode()

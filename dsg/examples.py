@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def rows_of(splits: Mapping[str, Dataset]) -> list[Row]:
 
 def take(inputs: Inputs, rows: Tensor | NDArray[Any] | slice) -> Inputs:
     """Some rows, without the padding that only other rows needed."""
-    taken = {}
+    taken: Inputs = {}
     for name in (name for name in inputs if not name.endswith("_mask")):
         mask = inputs[f"{name}_mask"][rows]
         steps = mask.shape[1] if name in ("summaries", "ratings") else max(1, int(mask.sum(1).max()))
@@ -72,7 +73,7 @@ class Examples:
         return torch.tensor([row["score"] for row in self.rows], dtype=torch.float32)
 
     def where(self, chosen: NDArray[np.bool_]) -> "Examples":
-        return Examples([self.rows[row] for row in np.flatnonzero(chosen)], take(self.inputs, chosen))
+        return Examples(list(compress(self.rows, chosen)), take(self.inputs, chosen))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,10 @@
 """Importing this module registers `pipeline("depression-assessment", model=MODEL)`."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from transformers import AutoModel, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
-
-from datasets_dsg.options import ReadOptions
 
 from .assess import Assessor
 from .assessment import Assessment
@@ -35,8 +32,7 @@ class DepressionAssessmentPipeline(Pipeline):
     ) -> tuple[Assessor, Row]:
         self.processor.load_embedder(embedder)
         checkpoint = Checkpoint(self.model, self.processor, Baselines.load(locate(self.model.name_or_path)))
-        reading = {field.name: options.pop(field.name) for field in fields(ReadOptions) if field.name in options}
-        assessor = Assessor(checkpoint, ReadOptions(**reading), **options)
+        assessor = Assessor(checkpoint, **options)
         row = {"caveat": ""} | interview if isinstance(interview, dict) else assessor.read(interview)
         return assessor, row if row.get("summarized_by") else assessor.summarize([row])[0]
 

@@ -9,10 +9,21 @@ class Preset:
     # The budget of the longest summary.
     max_tokens: int
     embedder: str
+    asr: str
 
 
 PRESETS = {
-    "default": Preset("Qwen/Qwen3-4B-Instruct-2507", 512, "Qwen/Qwen3-Embedding-0.6B"),
-    "small": Preset("HuggingFaceTB/SmolLM2-360M-Instruct", 128, "sentence-transformers/all-mpnet-base-v2"),
-    "tiny": Preset("HuggingFaceTB/SmolLM2-135M-Instruct", 64, "sentence-transformers/all-MiniLM-L6-v2"),
+    "default": Preset("Qwen/Qwen3-4B-Instruct-2507", 512, "Qwen/Qwen3-Embedding-0.6B", "openai/whisper-large-v3-turbo"),
+    "small": Preset(
+        "HuggingFaceTB/SmolLM2-360M-Instruct", 128, "sentence-transformers/all-mpnet-base-v2", "openai/whisper-small"
+    ),
+    "tiny": Preset(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", 64, "sentence-transformers/all-MiniLM-L6-v2", "openai/whisper-tiny"
+    ),
 }
+
+
+def choose_preset(name: str | None, *models: str | None) -> Preset:
+    """The named preset, or else the one that a model already in use belongs to, or else the default."""
+    implied = (preset for preset in PRESETS.values() if preset.llm in models or preset.embedder in models)
+    return PRESETS[name] if name else next(implied, PRESETS["default"])

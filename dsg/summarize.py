@@ -12,16 +12,14 @@ from modeling_dsg.pretrained import FOLDER_REVISION
 from modeling_dsg.processing_dsg import summary_differences
 from modeling_dsg.store import digest
 
-from .presets import PRESETS
+from .presets import PRESETS, choose_preset
 
 
 def chosen_summarizer(preset: str | None = None, **given: Any) -> Summarizer:
     """From a preset and any fields of `LLMOptions`. A preset's model keeps its budget when named by --llm."""
-    llm = given.get("llm") or PRESETS[preset or "default"].llm
-    options = LLMOptions(**given | {"llm": llm})
-    budget = PRESETS[preset] if preset else next((known for known in PRESETS.values() if known.llm == llm), None)
-    if budget and not options.is_remote and not options.max_tokens:
-        options = replace(options, max_tokens=budget.max_tokens)
+    options = LLMOptions(given.pop("llm", None) or choose_preset(preset).llm, **given)
+    if not options.is_remote and not options.max_tokens:
+        options = replace(options, max_tokens=choose_preset(preset, options.llm).max_tokens)
     return Summarizer(options)
 
 
@@ -40,12 +38,12 @@ def summarizer_like(processor: DsgProcessor, preset: str | None = None, **given:
     if "llm" not in given and recorded["revision"].startswith(FOLDER_REVISION):
         raise DsgError(f"The model's LLM, {name}, was a local folder. Name that folder with --llm.")
     llm = given.get("llm", name)
-    settings = {"llm": llm, "prompts": record["prompts"], "questions": record["questions"]}
+    settings: dict[str, Any] = {"llm": llm, "prompts": record["prompts"], "questions": record["questions"]}
+    if llm == name:
+        settings["revision"] = recorded.get("revision")
     if llm.startswith(REMOTE_PREFIXES) == name.startswith(REMOTE_PREFIXES):
         settings |= {key: recorded.get(key) for key in ("context", "max_tokens", "temperature", "reasoning_effort")}
-    summarizer = Summarizer(
-        LLMOptions(**settings | {"revision": recorded.get("revision") if llm == name else None} | given)
-    )
+    summarizer = Summarizer(LLMOptions(**settings | given))
     if differences := summary_differences(summarizer.record, record):
         raise DsgError(f"The summaries must be made as the model's were, and would have: {'; '.join(differences)}.")
     return summarizer

@@ -4,6 +4,7 @@ Everything here is fitted in closed form after the networks, so it is held in bu
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,6 +60,7 @@ class Blend(nn.Module):
     intercept: Tensor
     # The weights of the networks and of the linear model, and a constant.
     shares: Tensor
+    calibrations: Any
 
     def __init__(self, config: DsgConfig, stages: Mapping[str, int]) -> None:
         super().__init__()

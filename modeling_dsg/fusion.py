@@ -21,7 +21,9 @@ class ModalityEncoder(nn.Module):
         steps = self.project(steps)
         # Counting only real steps makes the side of the padding irrelevant.
         positions = (mask.cumsum(1) - 1).clamp(min=0)
-        return self.encoder(steps + sinusoids(*steps.shape[1:], steps.device)[positions].to(steps.dtype), mask)
+        return self.encoder(
+            steps + sinusoids(steps.shape[1], steps.shape[2], steps.device)[positions].to(steps.dtype), mask
+        )
 
 
 class AttentionPooling(nn.Module):

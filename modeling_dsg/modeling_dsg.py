@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +41,9 @@ class DsgOutput(ModelOutput):
 
 class DsgModel(PreTrainedModel):
     config: DsgConfig
+    # PyTorch's containers do not say what they hold.
+    scalers: Any
+    members: Any
     main_input_name = "text"
 
     def __init__(self, config: DsgConfig) -> None:

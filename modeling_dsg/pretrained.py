@@ -32,13 +32,19 @@ def find_pretrained(name: str, revision: str | None = None) -> Pretrained:
     """Locate a folder or a Hub model. The Hub is asked only for what is not on disk yet."""
     folder = Path(name).expanduser()
     if folder.is_dir():
-        found = Pretrained(folder.resolve().name, FOLDER_REVISION + _contents_digest(folder), folder)
+        found = Pretrained(public_name(name), FOLDER_REVISION + _contents_digest(folder), folder)
     else:
         folder = _snapshot(name, revision)
         found = Pretrained(name, folder.name, folder)
     if not _has_weights(folder):
         raise DsgError(f"{name} has no config.json with safetensors weights. Name a transformers model.")
     return found
+
+
+def public_name(name: str) -> str:
+    """A Hub name as it is, and a folder without the path to it."""
+    folder = Path(name).expanduser()
+    return folder.resolve().name if folder.is_dir() else name
 
 
 def _has_weights(folder: Path) -> bool:

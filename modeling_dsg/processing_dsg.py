@@ -107,7 +107,8 @@ class DsgProcessor(ProcessorMixin):
         if missing := [name for name in wanted if name.casefold() not in columns]:
             raise DsgError(
                 f"{row.get('id', 'This interview')}: the {modality} features lack {len(missing)} of the model's "
-                f"{len(wanted)}, such as {', '.join(missing[:4])}. Extract the same features, or pass --{modality} none."
+                f"{len(wanted)}, such as {', '.join(missing[:4])}. Extract the same features, "
+                f"or pass --{modality} none."
             )
         values = np.asarray(row[modality], np.float32)
         return torch.from_numpy(values[:, [columns[name.casefold()] for name in wanted]])

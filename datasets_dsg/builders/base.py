@@ -13,12 +13,13 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.pretrained import file_stamp
+from modeling_dsg.pretrained import file_stamp, public_name
 from modeling_dsg.scales import Scale
 from modeling_dsg.store import cache_folder, digest
 
 from ..interview import FRAME_MODALITIES, SPLITS, Interview, Label, interview_features
 from ..options import ReadOptions
+from ..recordings.files import EXTRACTOR, is_own_voice, is_recording
 from ..splits import assign_splits
 from .reading_cache import ReadingCache
 
@@ -50,7 +51,9 @@ class InterviewConfig(datasets.BuilderConfig):
 
 def _readers_digest() -> str:
     package = Path(__file__).parents[1]
-    sources = [*package.glob("*.py"), *package.glob("readers/*.py"), *package.glob("builders/*.py")]
+    sources = [
+        path for folder in (".", "readers", "recordings", "builders") for path in (package / folder).glob("*.py")
+    ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
 
 
@@ -82,7 +85,9 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
                     f"Add the interview, or leave it out with --exclude {entry.label.id}."
                 )
         self.splits_given = assign_splits([entry.label for entry in self.entries])
-        self.settings = digest(_readers_digest(), self.corpus, asdict(self.options) | {"exclude": ()})
+        self.transcribes = any(is_recording(entry.files[0]) for entry in self.entries if entry.files)
+        irrelevant = {"exclude": ()} | ({} if self.transcribes else {"asr": ""})
+        self.settings = digest(_readers_digest(), self.corpus, asdict(self.options) | irrelevant)
         files = survey.label_files + [path for entry in self.entries for path in entry.files]
         self.sources = digest(self.settings, sorted(self.options.exclude), list(map(file_stamp, files)))
         super().__init__(cache_dir=str(cache_dir or cache_folder() / "datasets"), sources=self.sources)
@@ -123,6 +128,10 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
         self.names = self._read_all()
+        if is_own_voice(self.names["audio"]):
+            self.features_used["audio"] = EXTRACTOR
+        if self.transcribes:
+            self.features_used["asr"] = public_name(self.options.asr)
         self.info.features = interview_features(*(len(self.names[modality]) for modality in FRAME_MODALITIES))
         present = {entry.label.split for entry in self.entries}
         return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS if split in present]

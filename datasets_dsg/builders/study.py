@@ -13,6 +13,7 @@ from ..readers.labels import LabelColumns, label_keys, merge_labels
 from ..readers.pooling import pool
 from ..readers.tables import read_table
 from ..readers.transcripts import read_transcript
+from ..recordings.files import is_recording, recordings_in, require_audio_extra
 from .base import Entry, InterviewBuilder, Survey
 
 # The simulator leaves this file in each interview's folder.
@@ -32,12 +33,13 @@ def named_file(folder: Path, stem: str, suffixes: tuple[str, ...] | None = None)
 
 
 def interview_files(folder: Path) -> list[Path]:
-    """The transcript and then any feature files; nothing if the folder is no interview."""
-    features = [path for name in FRAME_MODALITIES if (path := named_file(folder, name, (".csv", ".tsv")))]
+    """The transcript, feature files and recordings to read; nothing if the folder is no interview."""
+    features = {name: path for name in FRAME_MODALITIES if (path := named_file(folder, name, (".csv", ".tsv")))}
     transcript = named_file(folder, "transcript")
-    if features and not transcript:
-        raise DsgError(f"{folder} holds {features[0].name} but no transcript. Add one named transcript.*")
-    return [transcript, *features] if transcript else []
+    recordings = [] if transcript and "audio" in features else recordings_in(folder)
+    if features and not transcript and not recordings:
+        raise DsgError(f"{folder} holds features but no words. Add a file named transcript.*, or a recording.")
+    return [*filter(None, [transcript]), *recordings, *features.values()]
 
 
 def _loosely(name: str) -> str:
@@ -81,10 +83,18 @@ class StudyBuilder(InterviewBuilder):
     @classmethod
     def read(cls, files: list[Path], options: ReadOptions) -> Interview:
         repairs: list[str] = []
-        turns = read_transcript(File.read(files[0], limits.TRANSCRIPT_BYTES), options, repairs)
-        steps = {}
-        for path in files[1:]:
-            modality = path.stem.casefold()
-            if cls.choose_features(options)[modality] != "none":
-                steps[modality] = pool([read_frames(File.read(path, limits.FEATURE_BYTES))], turns, modality, repairs)
+        wanted = {name for name, chosen in cls.choose_features(options).items() if chosen != "none"}
+        recordings = list(filter(is_recording, files))
+        features = {path.stem.casefold(): path for path in files[1:] if path not in recordings}
+        turns, steps = None, {}
+        if not is_recording(files[0]):
+            turns = read_transcript(File.read(files[0], limits.TRANSCRIPT_BYTES), options, repairs)
+        if turns is None or (recordings and "audio" in wanted):
+            require_audio_extra(recordings[0])
+            from ..recordings.interview import read_recording
+
+            turns, steps["audio"] = read_recording(recordings, turns, options, repairs)
+        for modality in sorted(wanted & features.keys()):
+            frames = read_frames(File.read(features[modality], limits.FEATURE_BYTES))
+            steps[modality] = pool([frames], turns, modality, repairs)
         return Interview(turns, **steps, repairs=repairs)

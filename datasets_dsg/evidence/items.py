@@ -69,8 +69,8 @@ def _candidates(turns: Sequence[str], questions: Sequence[str]) -> list[Candidat
             premise = f"{question} {words}" if OPEN_QUESTION.search(question) else words
             candidates.append(Candidate(quote, premise, question))
         # A yes to "a cough, or tiredness?" does not say which.
-        elif (premise := as_statement(question)) and not (answer and re.search(r"\bor\b|或", premise)):
-            candidates.append(Candidate(quote, premise, question, negated=not answer))
+        elif (restated := as_statement(question)) and not (answer and re.search(r"\bor\b|或", restated)):
+            candidates.append(Candidate(quote, restated, question, negated=not answer))
         else:
             candidates.append(Candidate(quote, words, question))
     return candidates

@@ -32,9 +32,9 @@ class _PickledArray:
 
 
 def _from_buffer(content: bytes, kind: _PickledType, shape: tuple[int, ...], order: Any, *_: object) -> NDArray[Any]:
-    if kind.code not in ("f2", "f4", "f8", "u1", "i4", "i8"):
+    if kind.code not in ("f2", "f4", "f8", "u1", "i4", "i8") or kind.byte_order not in tuple("<>=|"):
         raise pickle.UnpicklingError("it does not hold numbers")
-    return np.frombuffer(content, np.dtype(kind.code).newbyteorder(kind.byte_order)).reshape(shape, order=order)  # type: ignore[call-overload]
+    return np.frombuffer(content, kind.byte_order + kind.code).reshape(shape, order=order)
 
 
 class _ArrayUnpickler(pickle.Unpickler):

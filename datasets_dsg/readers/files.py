@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import chardet
 from isal import igzip, isal_zlib
@@ -20,7 +21,7 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 ANY_ENCODING = ("cp1252", "cp1251", "gb18030", "big5", *_UNICODE)
 CHINESE_ENCODINGS = ("gb18030", *_UNICODE)
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
-ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error, isal_zlib.error)
+ARCHIVE_ERRORS: tuple[Any, ...] = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error, isal_zlib.error)
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,8 @@ class BatchRun:
             ) from None
         if batch.status not in ENDED:
             return []
-        untried, fault = [], None
+        untried: list[str] = []
+        fault = None
         if not job.collected:
             untried, fault = self._collect(job, batch)
             job.collected = True

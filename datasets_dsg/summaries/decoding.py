@@ -62,7 +62,7 @@ class Tree:
 
     def __init__(self, jobs: Sequence[Job], device: torch.device) -> None:
         self.jobs = list(jobs)
-        self.trunk = len(os.path.commonprefix([job.tokens[:-1] for job in jobs]))
+        self.trunk = len(os.path.commonprefix([job.tokens[:-1] for job in jobs]))  # noqa: RUF071 (tokens, not paths)
         self.tokens = jobs[0].tokens[: self.trunk]
         self.positions = list(range(self.trunk))
         branches = self._grow_branches()

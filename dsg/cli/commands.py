@@ -30,7 +30,7 @@ from ..checkpoint import Checkpoint, locate
 from ..evaluation.ablation import AblationStudy
 from ..evaluation.display import describe_results
 from ..evaluation.run import Evaluation
-from ..presets import PRESETS
+from ..presets import choose_preset
 from ..report import ReportFolder
 from ..run import run_prepared
 from ..summarize import chosen_summarizer, summarize, summarizer_like
@@ -61,7 +61,6 @@ def _llm(options: Options) -> Options:
 
 def _train_options(options: Options, llm: str | None) -> TrainOptions:
     """Without --preset or --embedder, the preset is the one whose LLM wrote the summaries."""
-    implied = next((name for name, preset in PRESETS.items() if preset.llm == llm), "default")
     architecture = {}
     for setting in options.get("config", ()):
         name, _, value = setting.partition("=")
@@ -69,7 +68,7 @@ def _train_options(options: Options, llm: str | None) -> TrainOptions:
             architecture[name] = json.loads(value)
         except ValueError:
             architecture[name] = value
-    defaults = {"embedder": PRESETS[options.get("preset", implied)].embedder, "architecture": architecture}
+    defaults: Options = {"embedder": choose_preset(options.get("preset"), llm).embedder, "architecture": architecture}
     return TrainOptions(**defaults | _fields(options, TrainOptions))
 
 
@@ -114,9 +113,8 @@ def run_command(options: Options) -> None:
 
 
 def prepare_command(options: Options) -> None:
-    manifest = sources.prepare(
-        options["source"], options["out"], options.get("corpus"), **_fields(options, ReadOptions)
-    )
+    reading = {"asr": choose_preset(options.get("preset"), options.get("llm")).asr} | _fields(options, ReadOptions)
+    manifest = sources.prepare(options["source"], options["out"], options.get("corpus"), **reading)
     _say(account(read_dataset(options["out"]), manifest))
 
 
@@ -131,7 +129,7 @@ def summarize_command(options: Options) -> None:
         _say(f"{summarizer.plan(prompt_inputs(read_dataset(data).values()))}. Nothing was sent.")
         return
     changed = summarize(data, summarizer, "keep_failed" in options)
-    _say(f"{data} {'now holds' if changed else 'already holds'} summaries from {summarizer.record['llm']['name']}.")
+    _say(f"{data} {'now holds' if changed else 'already holds'} summaries from {summarizer.backend.settings['name']}.")
     rows = [
         pair
         for split in read_dataset(data).values()
@@ -179,9 +177,7 @@ def assess_command(options: Options) -> None:
     reports = ReportFolder(options["out"])
     reports.check_names(options["interviews"])
     checkpoint = Checkpoint.load(options["model"], options.get("embedder")) if "model" in options else None
-    assessor = Assessor(
-        checkpoint, ReadOptions(**_fields(options, ReadOptions)), "keep_failed" in options, **_llm(options)
-    )
+    assessor = Assessor(checkpoint, "keep_failed" in options, **_fields(options, ReadOptions), **_llm(options))
     problems = list(assessor.write_reports(options["interviews"], reports))
     reports.write_index()
     _say(reports.describe())

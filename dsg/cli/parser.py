@@ -35,6 +35,9 @@ def _interviews(parser: Parser) -> None:
     add("--participant", metavar="NAME", help="the speaker whose words count")
     add("--interviewer", metavar="NAME", nargs="+", action="extend", help="speakers whose words do not count")
     add("--participant-only", action="store_true", help="input that names no speakers holds only the participant")
+    add("--participant-channel", metavar="N", type=_at_least(1), help="in a recording; 1 is left, 2 is right")
+    add("--asr", metavar="NAME", help="the Whisper model for recordings, in place of the preset's")
+    add("--language", metavar="CODE", help="of recordings, such as en or zh (default: detected)")
     add("--scale", choices=("phq8", "phq9"), help="where neither the column names nor a model say")
     add("--audio", metavar="SET", help="a corpus's audio feature set, or none")
     add("--video", metavar="SET", help="a corpus's video feature set, or none")
@@ -109,7 +112,9 @@ def build_parser() -> Parser:
     for add_options in (_source, _llm, _fitting, _publishing):
         add_options(run)
 
-    _source(command("prepare", "read a corpus, a study or a table into a dataset", out="DATA"))
+    prepare = command("prepare", "read a corpus, a study or a table into a dataset", out="DATA")
+    _source(prepare)
+    _preset(prepare)
 
     summarize = command("summarize", "add an LLM's summaries and item ratings to a dataset", "DATA")
     summarize.add_argument("--like", metavar="MODEL", help="use the LLM and prompts that this model was trained with")

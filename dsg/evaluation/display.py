@@ -39,7 +39,7 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def _figure(result: Mapping[str, float | None]) -> str:
+def _figure(result: Mapping[str, Any]) -> str:
     return "n/a" if result["value"] is None else "{value:.2f} [{low:.2f}, {high:.2f}]".format(**result)
 
 

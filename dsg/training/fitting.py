@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,8 @@ from .linear import Floats, fit_grouped_ridge, fit_shares
 from .loop import Task, Trainer, seed_from
 from .recipes import Recipe
 
-Rows = NDArray[np.bool_]
+# A mask over the rows. PyTorch takes NumPy masks, though its annotations do not say so.
+Rows = Any
 Outputs = dict[str, Tensor]
 
 

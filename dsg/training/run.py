@@ -34,7 +34,9 @@ from .recipes import TrainOptions
 
 def new_processor(rows: Sequence[Row], embedder: str) -> DsgProcessor:
     source = find_pretrained(embedder)
-    names = {name: next((row[f"{name}_names"] for row in rows if len(row[name])), []) for name in FRAME_MODALITIES}
+    names: dict[str, list[str]] = {
+        name: next((row[f"{name}_names"] for row in rows if len(row[name])), []) for name in FRAME_MODALITIES
+    }
     processor = DsgProcessor(
         {"name": source.name, "revision": source.revision}, names, json.loads(rows[0]["summarized_by"])
     )

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 import time
 import urllib.request
@@ -300,8 +301,14 @@ def test_a_real_server(tmp_path, empty_cache):
     try:
         wait_until(is_up, process)
         data = dataset(tmp_path, ["I feel fine."])
-        options = ["--base-url", f"http://127.0.0.1:{port}/v1", "--max-tokens", 48, "--temperature", 0, "--keep-failed"]
-        dsg("summarize", data, "--llm", f"openai:{model}", *options, "--concurrency", 1)
+        options = ["--base-url", f"http://127.0.0.1:{port}/v1", "--max-tokens", 16, "--temperature", 0, "--keep-failed"]
+        brief = re.sub(
+            r"(?m)^(rules|screening|severity|note) = .*",
+            r'\1 = "Is the participant fine? Say yes or no."',
+            BUILT_IN.read_text(),
+        )
+        options += ["--prompts", write(tmp_path / "brief.toml", brief), "--concurrency", 1]
+        dsg("summarize", data, "--llm", f"openai:{model}", *options)
     finally:
         process.kill()
         process.communicate()

@@ -49,7 +49,12 @@ TIMED = {
     "subtitles.srt": subtitles("{}: {}", ",").encode(),
     "whisper.json": json.dumps({"segments": FRAME.to_dict("records")}).encode(),
 }
-PLAIN = "Interviewer: How do you sleep?\nParticipant: Badly, I’d say.\nThe thing is: 3 < 4 & so on.\n\nInterviewer: And food?\nParticipant: Fine."
+PLAIN = """Interviewer: How do you sleep?
+Participant: Badly, I’d say.
+The thing is: 3 < 4 & so on.
+
+Interviewer: And food?
+Participant: Fine."""
 
 
 def turns_of(tmp_path, content, name="talk.txt", **options):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from transformers import pipeline
 
-import dsg.pipeline as _  # noqa: F401
+from dsg.pipeline import DepressionAssessmentPipeline
 from tests.support.helpers import dsg, read_csv, served_by, write
 from tests.support.openai_api import completion
 
@@ -51,6 +51,7 @@ def test_assess_and_the_pipeline_equal_evaluate(assess, run, study, steady_serve
     assessor = pipeline(
         "depression-assessment", model=str(run / "model"), llm="openai:stand-in", base_url=steady_server.url
     )
+    assert isinstance(assessor, DepressionAssessmentPipeline)
     assert assessor(str(study / rows[0]["id"])) == reports[rows[0]["id"]]
     assert assessor([study / row["id"] for row in rows]) == [reports[row["id"]] for row in rows]
 

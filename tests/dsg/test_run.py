@@ -8,7 +8,7 @@ from datasets import concatenate_datasets, load_dataset
 from transformers import AutoProcessor
 
 from modeling_dsg import DsgError
-from tests.support.helpers import ROOT, dsg, finish, read_csv, rows_by_id, served_by, start, write
+from tests.support.helpers import ROOT, dsg, finish, read_csv, rows_by_id, start, write
 from tests.support.openai_api import completion, plausible_reply, prompt_of
 
 

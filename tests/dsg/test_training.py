@@ -74,7 +74,7 @@ def test_the_papers_schedule():
 def test_a_killed_run_resumes_to_the_same_weights(uneven, tmp_path):
     arguments = ["train", uneven, *SMALL, "--recipe", "paper", "--epochs", 20, "--out"]
     dsg(*arguments, tmp_path / "whole")
-    script = "import sys, dsg.cli, dsg.training.loop as loop; loop.SECONDS_BETWEEN_CHECKPOINTS = 0; dsg.cli.main(sys.argv[1:])"
+    script = "import dsg.cli, dsg.training.loop as loop; loop.SECONDS_BETWEEN_CHECKPOINTS = 0; dsg.cli.main()"
     process = start("-c", script, *arguments, tmp_path / "killed")
     kill_when(lambda: list(tmp_path.glob("killed.unfinished/*/checkpoints/severity.safetensors")), process)
     (checkpoint,) = tmp_path.glob("killed.unfinished/*/checkpoints/severity.safetensors")

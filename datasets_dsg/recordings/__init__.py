@@ -1,0 +1,1 @@
+"""Interviews from recordings. The modules other than `files` need the `audio` extra."""
