@@ -20,18 +20,19 @@ from datasets_dsg.simulation import simulate_dialogue, simulate_items
 from modeling_dsg.scales import ITEMS
 
 DATA = Path(__file__).with_name("data")
-WORDINGS = {"en": "unseen_wording.toml", "zh": "unseen_wording_zh.toml"}
 
 
-def read_wording(language: str) -> dict[str, Any]:
-    return tomllib.loads((DATA / WORDINGS[language]).read_text("utf-8"))
+def read_wording(folder: Path, language: str) -> dict[str, Any]:
+    return tomllib.loads((folder / f"wording_{language}.toml").read_text("utf-8"))
 
 
-def self_harm() -> None:
+def self_harm(folder: Path) -> None:
     """Each sentence is placed in the middle of a long interview of small talk."""
     flagged, total = Counter[tuple[str, bool, str]](), Counter[tuple[str, bool, str]]()
-    for case in map(json.loads, (DATA / "self_harm.jsonl").read_text("utf-8").splitlines()):
-        talk = [(topic[0], answer) for topic in read_wording(case["language"])["small_talk"] for answer in topic[1:]]
+    for case in map(json.loads, (folder / "self_harm.jsonl").read_text("utf-8").splitlines()):
+        talk = [
+            (topic[0], answer) for topic in read_wording(folder, case["language"])["small_talk"] for answer in topic[1:]
+        ]
         questions, turns = zip(*talk * 2, (case["question"], case["answer"]), *talk * 2, strict=True)
         raised = any(quote.turn == 2 * len(talk) + 1 for quote in check_self_harm(turns, questions).quotes)
         for group in ((case["language"], case["mention"], case["kind"]), ("all", case["mention"], "all")):
@@ -42,14 +43,14 @@ def self_harm() -> None:
         print(f"{language:4} mention={mention!s:6} {kind:13} {flagged[group]}/{total[group]} flagged")
 
 
-def planted(interviews: int = 100) -> None:
+def planted(folder: Path, interviews: int = 100) -> None:
     """A citation is right if its item and its turn were planted together."""
-    for language in WORDINGS:
+    for language in ("en", "zh"):
         counts = Counter[str]()
         for seed in range(interviews):
             random = np.random.default_rng(seed)
             scores = simulate_items(random)
-            dialogue = simulate_dialogue(scores, read_wording(language), random)
+            dialogue = simulate_dialogue(scores, read_wording(folder, language), random)
             truth = {(exchange.item, turn) for turn, exchange in enumerate(dialogue, 1) if exchange.item}
             items = find_item_evidence([e.answer for e in dialogue], [e.question for e in dialogue], list(scores))
             cited = {(item.name, quote.turn): item.status for item in items for quote in item.quotes}
@@ -77,6 +78,6 @@ def dialogue(path: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", choices=("self-harm", "planted", "dialogue"))
-    parser.add_argument("path", nargs="?", type=Path)
+    parser.add_argument("path", nargs="?", type=Path, default=DATA)
     options = parser.parse_args()
-    {"self-harm": self_harm, "planted": planted, "dialogue": lambda: dialogue(options.path)}[options.benchmark]()
+    {"self-harm": self_harm, "planted": planted, "dialogue": dialogue}[options.benchmark](options.path)

@@ -58,19 +58,18 @@ class Blend(nn.Module):
     centre: Tensor
     weights: Tensor
     intercept: Tensor
-    # The weights of the networks and of the linear model, and a constant.
-    shares: Tensor
+    network_share: Tensor
     calibrations: Any
 
     def __init__(self, config: DsgConfig, stages: Mapping[str, int]) -> None:
         super().__init__()
         self.config = config
         features = sum(block_sizes(config).values())
-        for name, size in {"centre": features, "weights": features, "intercept": 1, "shares": 3}.items():
+        for name, size in {"centre": features, "weights": features, "intercept": 1, "network_share": 1}.items():
             self.register_buffer(name, torch.zeros(size))
         self.calibrations = nn.ModuleDict({stage: Calibration(n) for stage, n in stages.items() if stage != "score"})
 
     def forward(self, outputs: Mapping[str, Tensor], inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         linear = (linear_features(self.config, inputs) - self.centre).nan_to_num() @ self.weights + self.intercept
-        score = self.shares[0] * outputs["score"] + self.shares[1] * linear[:, None] + self.shares[2]
+        score = self.network_share * outputs["score"] + linear[:, None]
         return {stage: fit(outputs[stage], score) for stage, fit in self.calibrations.items()} | {"score": score}

@@ -13,28 +13,30 @@ from ..language import count_words, language_of
 from ..summaries.ratings import STATUSES
 from .examples import Classifier, read_examples
 from .judge import judge_for
-from .statements import OPEN_QUESTION, Quote, as_statement, clauses, cleaned, short_answer, statements
+from .statements import (
+    OPEN_QUESTION,
+    Quote,
+    as_statement,
+    clauses,
+    cleaned,
+    is_about_someone_else,
+    is_fluent,
+    short_answer,
+    statements,
+)
 
 REPORTED, DENIED, NOT_DISCUSSED = STATUSES
 MIN_TOPIC = 0.6
 # The question adds to a statement's topic, but only if the statement has some of that topic itself.
-MIN_OWN_TOPIC = 0.2
+MIN_OWN_TOPIC = 0.12
 # A statement counts for a second item only if it is nearly as much about that one.
 SECOND_ITEM_SHARE = 0.75
 CLAIMS_PER_STATUS = 2
-MIN_LEAN = 0.4
-MIN_ASKED = 0.4
+MIN_LEAN = 0.25
+MIN_ASKED = 0.35
+MAX_ASKED = 0.6
 MIN_ENTAILMENT = 0.6
 BARE_ANSWER_WORDS = 4
-
-_SOMEONE_ELSE = re.compile(
-    r"\b(?:s?he|(?:my|our) (?:\w+ ){0,2}?(?:m[ou]m|mother|dad|father|parent|sister|brother|son|daughter|wife|husband"
-    r"|partner|\w*friend|\w*mate|colleague|boss|neighbou?r|aunt|uncle|cousin|niece|nephew|gran\w*|nan|kid|child|baby"
-    r"|dog|cat)s?)\b|[他她]|我的?(?:们家?)?(?:[爸妈哥姐弟妹爷奶姑舅姨]|父|母|老[公婆伴]|爱人|丈夫|妻子|儿子|女儿|孩子"
-    r"|朋友|同[事学]|室友|邻居|外[公婆]|表[哥姐弟妹]|有?一?个(?:朋友|同[事学]))",
-    re.IGNORECASE,
-)
-_ONESELF = re.compile(r"\b(?:I|me|myself)\b|我|自己", re.IGNORECASE)
 
 
 @dataclass
@@ -84,9 +86,10 @@ def _classifier(language: str) -> Classifier:
     return Classifier(classes | {"unrelated": examples["unrelated"]}, language, sharpness=2)
 
 
-def _is_about_someone_else(text: str) -> bool:
-    other = _SOMEONE_ELSE.search(text)
-    return bool(other) and not _ONESELF.search(_SOMEONE_ELSE.sub("", text))
+@cache
+def _question_classifier(language: str) -> Classifier:
+    examples = read_examples("question")
+    return Classifier({name: examples[name] for name in (*ITEMS, "unrelated")}, language, sharpness=2)
 
 
 @dataclass(frozen=True)
@@ -101,8 +104,9 @@ class Topic:
     was_asked: bool
 
 
-def _topics(candidates: Sequence[Candidate], classifier: Classifier) -> Iterator[Topic]:
-    parts = [[part for part in clauses(own.premise) if not _is_about_someone_else(part)] for own in candidates]
+def _topics(candidates: Sequence[Candidate], language: str) -> Iterator[Topic]:
+    classifier = _classifier(language)
+    parts = [[part for part in clauses(own.premise) if not is_about_someone_else(part)] for own in candidates]
     scores = np.split(classifier([part for own in parts for part in own]), np.cumsum(list(map(len, parts))))
     for candidate, own_parts, own in zip(candidates, parts, scores, strict=False):
         likeness, unrelated = own[:, :-1].reshape(-1, len(ITEMS), 2), own[:, -1:]
@@ -111,19 +115,20 @@ def _topics(candidates: Sequence[Candidate], classifier: Classifier) -> Iterator
             continue
         asked = np.zeros(len(ITEMS))
         if candidate.question:
-            asked = classifier([candidate.question])[0, :-1].reshape(-1, 2).sum(1).clip(0, MIN_TOPIC)
+            asked = _question_classifier(language)([candidate.question])[0, :-1].clip(0, MAX_ASKED)
         topical = np.where((topics >= MIN_OWN_TOPIC) & (topics + asked > unrelated), topics + asked, 0)
         for item in np.flatnonzero(topical.max(0) >= max(MIN_TOPIC, SECOND_ITEM_SHARE * topical.max())):
             part = topical[:, item].argmax()
-            reported, denied = likeness[part, item]
-            resemblance = float(np.clip((reported - denied) / (reported + denied), -1, 1))
+            # The other items lend their sense of what sounds bad or good.
+            reported, denied = likeness[part, item].clip(0) + likeness[part].sum(0).clip(0) / 2
+            resemblance = float((reported - denied) / (reported + denied))
             yield Topic(candidate, own_parts[part], ITEMS[item], resemblance, asked[item] >= MIN_ASKED)
 
 
 def _findings(candidates: Sequence[Candidate], language: str) -> Iterator[tuple[str, str, Quote]]:
     """The examples say which item a statement is about. They and the NLI model say whether it is reported."""
     classifier, judge = _classifier(language), judge_for(language)
-    topics = list(_topics(candidates, classifier))
+    topics = list(_topics(candidates, language))
     pairs = []
     for topic in topics:
         for status in (REPORTED, DENIED):
@@ -135,15 +140,16 @@ def _findings(candidates: Sequence[Candidate], language: str) -> Iterator[tuple[
         follows, contradicted = chances[..., 0].max(1), chances[..., 1].min(1)
         support = follows - contradicted / 2
         lean = topic.resemblance + support[0] - support[1]
-        # A statement that nobody asked for, and a bare yes or no, must clearly imply the claim.
-        is_answer = topic.was_asked and topic.candidate.premise == cleaned(topic.candidate.quote.text)
+        # A fluent answer may be idiomatic. Anything else, and a bare yes or no, must clearly imply the claim.
+        said = topic.candidate.quote.text
+        is_answer = topic.was_asked and topic.candidate.premise == cleaned(said) and is_fluent(said)
         if abs(lean) >= MIN_LEAN and (is_answer or follows[int(lean < 0)] >= MIN_ENTAILMENT):
             yield topic.item, REPORTED if (lean > 0) != topic.candidate.negated else DENIED, topic.candidate.quote
 
 
 def find_item_evidence(turns: Sequence[str], questions: Sequence[str], items: Sequence[str]) -> list[ItemEvidence]:
     """A report outranks a denial, since people say "mostly fine" and then describe the symptom."""
-    candidates = [c for c in _candidates(turns, questions) if not _is_about_someone_else(c.premise)]
+    candidates = [c for c in _candidates(turns, questions) if not is_about_someone_else(c.premise)]
     found: dict[tuple[str, str], list[Quote]] = {}
     for item, status, quote in _findings(candidates, language_of(turns)):
         found.setdefault((item, status), []).append(quote)

@@ -7,11 +7,11 @@ from functools import cache
 
 from ..language import count_words, language_of
 from .examples import Classifier, read_examples
-from .self_harm_phrases import HINTS, PHRASES, QUALIFIED, has_undenied_phrase
-from .statements import Quote, as_statement, clauses, cleaned, short_answer, statements
+from .self_harm_phrases import PHRASES, QUALIFIED, SOMEONE_ELSES_ACT, STRONG_HINTS, WEAK_HINTS, has_undenied_phrase
+from .statements import Quote, as_statement, clauses, cleaned, is_about_someone_else, short_answer, statements
 
 RAISED, NOT_FOUND, NOT_CHECKED = "raised", "not found", "not checked"
-LIKENESS_WITH_HINT, LIKENESS_ALONE = 0.25, 0.45
+LIKENESS_WITH_STRONG_HINT, LIKENESS_WITH_WEAK_HINT, LIKENESS_ALONE = 0.24, 0.35, 0.42
 FEWEST_WORDS = 3
 
 _QUESTION = re.compile(r"[?？吗]|\b(?:have|do|did|are) you\b|有没有", re.IGNORECASE)
@@ -31,12 +31,17 @@ def _classifier(language: str) -> Classifier:
 def _are_mentions(texts: Sequence[str], language: str) -> list[bool]:
     classifier = _classifier(language)
     likeness = classifier(texts)[:, classifier.classes.index("mentions")]
-    # The hints are English and Chinese words, so other languages do without.
-    hinted = [language == "other" or bool(HINTS.search(text)) for text in texts]
     return [
-        count_words(text) >= FEWEST_WORDS and own >= (LIKENESS_WITH_HINT if hint else LIKENESS_ALONE)
-        for text, own, hint in zip(texts, likeness, hinted, strict=True)
+        count_words(text) >= FEWEST_WORDS and own >= _likeness_needed(text, language)
+        for text, own in zip(texts, likeness, strict=True)
     ]
+
+
+def _likeness_needed(text: str, language: str) -> float:
+    # The hints are English and Chinese words, so other languages do without.
+    if STRONG_HINTS.search(text):
+        return LIKENESS_WITH_STRONG_HINT
+    return LIKENESS_WITH_WEAK_HINT if language == "other" or WEAK_HINTS.search(text) else LIKENESS_ALONE
 
 
 def _implied(quotes: Sequence[Quote], language: str) -> set[Quote]:
@@ -50,7 +55,11 @@ def _implied(quotes: Sequence[Quote], language: str) -> set[Quote]:
 def _answers(turns: Sequence[str], questions: Sequence[str], language: str) -> Iterator[Quote]:
     """Every answer to a question about self-harm that is not a plain no."""
     asked = [(question.turn, cleaned(question.text)) for question in statements(questions)]
-    asked = [(turn, text) for turn, text in asked if PHRASES.search(text) or HINTS.search(text) or language == "other"]
+    asked = [
+        (turn, text)
+        for turn, text in asked
+        if PHRASES.search(text) or _likeness_needed(text, language) < LIKENESS_ALONE
+    ]
     restated = [(as_statement(text) or text) if _QUESTION.search(text) else "" for _, text in asked]
     for (turn, text), is_mention in zip(asked, _are_mentions(restated, language), strict=True):
         answer = turns[turn - 1]
@@ -64,9 +73,13 @@ def _asks_if_safe(question: str) -> bool:
     return bool(re.search(r"worth living|want to live", question, re.I)) and not re.search(r"n't|\bnot\b", question)
 
 
+def _is_anothers_act(text: str) -> bool:
+    return bool(SOMEONE_ELSES_ACT.search(text)) and is_about_someone_else(text)
+
+
 def check_self_harm(turns: Sequence[str], questions: Sequence[str]) -> SelfHarmCheck:
     language = language_of(turns)
-    said = statements(turns)
+    said = [quote for quote in statements(turns) if not _is_anothers_act(cleaned(quote.text))]
     flagged = {quote for quote in said if has_undenied_phrase(cleaned(quote.text))}
     flagged |= _implied([quote for quote in said if quote not in flagged], language)
     quotes = [quote for quote in said if quote in flagged]

@@ -10,14 +10,25 @@ from ..summaries.validation import sentences
 LONGEST_STATEMENT = 40
 _FILLER = r"(?:um+|uh+m?|erm?|hm+|oh|ah)"
 _NOISE = re.compile(rf"</?[A-Z_]+/?>|\b{_FILLER}\b[,.]?|[嗯呃]+[，。]", re.IGNORECASE)
-_OPENER = rf"\W*(?:(?:{_FILLER}|well|honestly|so|i mean|actually|呃|这个|那个|其实|说实话)\W*)*"
+_STUMBLE = re.compile(r"\b([\w']+), \1\b|(?:, |\bor )like\b", re.IGNORECASE)
+_OPENER = rf"\W*(?:(?:{_FILLER}|well|honestly|god|gosh|heavens|so|i mean|actually|呃|这个|那个|其实|说实话)\W*)*"
 _YES = re.compile(rf"{_OPENER}(?:(?:yes|yeah|yep|yup|definitely|absolutely)\b|是的|对的?\W|有的?\W|是\W|会\W)", re.I)
 _NO = re.compile(
-    rf"{_OPENER}(?:(?:no|nope|nah|never|not really|not at all)\b|(?:嗯\W*)?(?:没有?|不会|从来没|从不|不是))", re.I
+    rf"{_OPENER}(?:(?:no|nope|nah|never|not really|not at all|i (?:haven't|don't|have not|do not)(?=\W*$))\b"
+    r"|(?:嗯\W*)?(?:没有?|不会|从来没|从不|不是))",
+    re.I,
 )
 OPEN_QUESTION = re.compile(r"\b(?:how|what|tell me)\b|怎么样|如何|什么", re.IGNORECASE)
 _CLOSED_QUESTION = re.compile(r".*\b(have|are|do|did|can|were) you\b(.*)|.*\b(any .*)", re.IGNORECASE)
 _FIRST_PERSON = {"are": "I am", "do": "I", "were": "I was", "your": "my", "yourself": "myself", "you": "I"}
+_SOMEONE_ELSE = re.compile(
+    r"\b(?:s?he|(?:my|our) (?:\w+ ){0,2}?(?:m[ou]m|mother|dad|father|parent|sister|brother|son|daughter|wife|husband"
+    r"|partner|\w*friend|\w*mate|colleague|boss|neighbou?r|aunt|uncle|cousin|niece|nephew|gran\w*|nan|kid|child|baby"
+    r"|dog|cat)s?)\b|[他她]|我小[姨叔姑舅]|我的?(?:们家?)?(?:[爸妈哥姐弟妹爷奶姑舅姨]|父|母|老[公婆伴]|爱人|丈夫|妻子|儿子|女儿|孩子"
+    r"|朋友|同[事学]|室友|邻居|外[公婆]|表[哥姐弟妹]|有?一?个(?:朋友|同[事学]))",
+    re.IGNORECASE,
+)
+_ONESELF = re.compile(r"\b(?:I|me|myself)\b|我|自己", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,10 @@ class Quote:
 def cleaned(text: str) -> str:
     """Without hesitations and transcribers' tags, which mislead the models. Quotes keep them."""
     return " ".join(_NOISE.sub(" ", text).replace("’", "'").split())
+
+
+def is_fluent(text: str) -> bool:
+    return len(_NOISE.findall(text)) + len(_STUMBLE.findall(text)) < 2
 
 
 def short_answer(text: str) -> bool | None:
@@ -47,6 +62,11 @@ def as_statement(question: str) -> str | None:
     verb = (match[1] or "have").lower()
     rest = re.sub(r"\b(?:your|yourself|you)\b", lambda word: _FIRST_PERSON[word[0]], match[2] or f" {match[3] or ''}")
     return _FIRST_PERSON.get(verb, f"I {verb}") + re.sub(r"\bany\b", "some", rest).rstrip("?. ") + "."
+
+
+def is_about_someone_else(text: str) -> bool:
+    other = _SOMEONE_ELSE.search(text)
+    return bool(other) and not _ONESELF.search(_SOMEONE_ELSE.sub("", text))
 
 
 def statements(turns: Sequence[str]) -> list[Quote]:

@@ -12,12 +12,11 @@ from torch import Tensor
 
 from datasets_dsg.splits import person_folds
 from modeling_dsg import DsgConfig, DsgError, DsgModel
-from modeling_dsg.blend import Blend, Calibration, block_sizes, linear_features
-from modeling_dsg.losses import stage_loss
 
 from ..examples import Examples, Inputs, batches, take, without
+from .blending import as_floats, fit_blend
 from .intervals import MIN_PEOPLE, conformal_margin, input_subsets
-from .linear import Floats, fit_grouped_ridge, fit_shares
+from .linear import Floats
 from .loop import Task, Trainer, seed_from
 from .recipes import Recipe
 
@@ -101,7 +100,7 @@ class Fit:
             if self.crossed is not self.model:
                 self._train(self.model, 0, stage, plan.fitted, stage)
         subsets = list(input_subsets(plan.config.inputs))
-        estimates = self._blend(self.model.blend, subsets) if self.model.blend else list(map(self._held_out, subsets))
+        estimates = self._blend(subsets) if self.model.blend else list(map(self._held_out, subsets))
         estimates = [estimate.clip(0, self.model.scale.max_score) for estimate in estimates]
         self.model.config.margins = self._margins(subsets, estimates)
         return self.model, estimates[0]
@@ -131,33 +130,15 @@ class Fit:
 
     def _held_out(self, subset: Sequence[str]) -> Floats:
         if self.plan.calibrates_on_validation:
-            return _floats(self._predict(self.model, self._only(subset), [~self.plan.fitted])["score"][:, 0])
+            return as_floats(self._predict(self.model, self._only(subset), [~self.plan.fitted])["score"][:, 0])
         if "score" in self.plan.crossed_stages:
-            return _floats(self._out_of_fold(self._only(subset))["score"][:, 0])
+            return as_floats(self._out_of_fold(self._only(subset))["score"][:, 0])
         return np.full(len(self.labels), np.nan)
 
-    def _blend(self, blend: Blend, subsets: Sequence[Sequence[str]]) -> list[Floats]:
-        """Fit the blend. Returns, per subset, estimates from networks, weights and shares made without the row."""
-        sizes = list(block_sizes(self.plan.config).values())
+    def _blend(self, subsets: Sequence[Sequence[str]]) -> list[Floats]:
+        views = [self._only(subset) for subset in subsets]
         folds = [self.plan.fold == fold for fold in self.plan.folds]
-        networks = [self._out_of_fold(self._only(subset)) for subset in subsets]
-        features = [_floats(linear_features(self.plan.config, self._only(subset))) for subset in subsets]
-        # Per subset, (rows, 3): the networks' estimate, the linear model's, and a constant.
-        parts = np.ones((len(subsets), len(self.labels), 3))
-        parts[..., 0] = [_floats(outputs["score"][:, 0]) for outputs in networks]
-        for held in folds:
-            linear = fit_grouped_ridge(features[0][~held], sizes, self.labels[~held])
-            parts[:, held, 1] = [linear(own[held]) for own in features]
-        estimates = np.empty(parts.shape[:2])
-        for held in folds:
-            estimates[:, held] = parts[:, held] @ fit_shares(parts[0, ~held, :2], self.labels[~held])
-
-        linear = fit_grouped_ridge(features[0], sizes, self.labels)
-        for name, values in (vars(linear) | {"shares": fit_shares(parts[0, :, :2], self.labels)}).items():
-            blend.get_buffer(name).copy_(torch.as_tensor(values))
-        for stage, calibration in blend.calibrations.items():
-            _calibrate(calibration, stage, networks[0][stage], self.scores.new_tensor(estimates[0]), self.scores)
-        return list(estimates)
+        return fit_blend(self.model.blend, views, list(map(self._out_of_fold, views)), self.scores, folds)
 
     def _margins(self, subsets: Sequence[Sequence[str]], estimates: Sequence[Floats]) -> dict[str, float]:
         margins = {}
@@ -167,23 +148,3 @@ class Fit:
             if (margin := conformal_margin((estimate - self.labels)[rows], list(self.persons[rows]))) is not None:
                 margins["+".join(subset)] = margin
         return margins
-
-
-def _floats(values: Tensor) -> Floats:
-    return values.double().cpu().numpy()
-
-
-def _calibrate(calibration: Calibration, stage: str, logits: Tensor, estimates: Tensor, scores: Tensor) -> None:
-    coefficients = torch.zeros_like(calibration.coefficients, requires_grad=True)
-    optimizer = torch.optim.LBFGS([coefficients], max_iter=100, line_search_fn="strong_wolfe")
-
-    def objective() -> Tensor:
-        optimizer.zero_grad()
-        # A weak prior keeps a band without training rows from being ruled out.
-        prior = coefficients.square().sum() / (20 * len(scores))
-        loss = stage_loss(stage, calibration(logits, estimates[:, None], coefficients), scores) + prior
-        loss.backward()
-        return loss
-
-    optimizer.step(objective)
-    calibration.coefficients.copy_(coefficients.detach())

@@ -10,6 +10,8 @@ from scipy.optimize import nnls
 Floats = NDArray[np.float64]
 MAX_COMPONENTS = 256
 EVIDENCE_ROUNDS = 40
+TURN_PENALTY = 0.8
+SHARE_PENALTY = 20
 RIDGE_PENALTIES = np.logspace(-3, 3, 25)
 
 
@@ -37,11 +39,10 @@ def fit_grouped_ridge(features: Floats, sizes: Sequence[int], scores: Floats) ->
     centre, centred = _centred(features)
     targets = scores - scores.mean()
     # Each group's principal components, which keep the system small however wide the features are.
-    bases = []
-    for block in np.split(centred, np.cumsum(sizes)[:-1], axis=1):
+    blocks, bases = np.split(centred, np.cumsum(sizes)[:-1], axis=1), []
+    for block in blocks:
         directions = np.linalg.svd(block, full_matrices=False)[2][:MAX_COMPONENTS].T
         bases.append(directions / max(np.sqrt((block**2).sum(1).mean()), 1e-6))
-    blocks = np.split(centred, np.cumsum(sizes)[:-1], axis=1)
     design = np.hstack([block @ basis for block, basis in zip(blocks, bases, strict=True)])
     group = np.repeat(range(len(bases)), [basis.shape[1] for basis in bases])
     gram, moments = design.T @ design, design.T @ targets
@@ -60,16 +61,34 @@ def fit_grouped_ridge(features: Floats, sizes: Sequence[int], scores: Floats) ->
     return Linear(centre, np.concatenate(parts), float(scores.mean()))
 
 
+def fit_by_turn(features: Floats, turn_spread: Floats, scores: Floats) -> Linear:
+    """Ridge as if every turn carried its interview's score, from the interviews' mean embeddings.
+
+    `turn_spread` is the summed covariance of turns within interviews. Directions along which one person's turns
+    differ say little about the person, and it penalises them.
+    """
+    centre, centred = _centred(features)
+    scatter = centred.T @ centred + turn_spread
+    penalty = TURN_PENALTY * max(scatter.trace() / len(scores), 1e-9)
+    weights = np.linalg.solve(scatter + penalty * np.eye(len(scatter)), centred.T @ (scores - scores.mean()))
+    return Linear(centre, weights, float(scores.mean()))
+
+
 def fit_shares(estimates: Floats, scores: Floats) -> Floats:
-    """Weights and a constant that join out-of-fold estimates (rows, 2), never with a negative weight.
+    """Weights, never negative, and then a constant, that join out-of-fold estimates (rows, estimators).
 
     Least squares shrinks towards the mean by the correlation r, and so underrates severe depression. Undoing
     all of that maximises CCC but adds error. Stretching by r ** -0.5 lies midway.
     """
     means = estimates.mean(0)
-    weights = nnls(estimates - means, scores - scores.mean())[0]
-    correlation = ((estimates - means) @ weights).std() / max(scores.std(), 1e-9)
-    weights /= np.sqrt(max(correlation, 0.5))
+    centred, targets = estimates - means, scores - scores.mean()
+    # The estimates are much alike, and a mild penalty shares the weight out instead of picking one by chance.
+    penalty = np.diag(np.sqrt(SHARE_PENALTY * (centred**2).mean(0)))
+    weights = nnls(np.vstack([centred, penalty]), np.pad(targets, (0, len(penalty))))[0]
+    joined = centred @ weights
+    if joined.std() > 1e-9:
+        correlation = np.corrcoef(joined, targets)[0, 1]
+        weights *= correlation / np.sqrt(max(correlation, 0.5)) * targets.std() / joined.std()
     return np.append(weights, scores.mean() - means @ weights)
 
 
