@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 from ..language import count_words, language_of
 from .examples import Classifier, read_examples
@@ -13,6 +14,7 @@ from .statements import Quote, as_statement, clauses, cleaned, is_about_someone_
 RAISED, NOT_FOUND, NOT_CHECKED = "raised", "not found", "not checked"
 LIKENESS_WITH_STRONG_HINT, LIKENESS_WITH_WEAK_HINT, LIKENESS_ALONE = 0.24, 0.35, 0.42
 FEWEST_WORDS = 3
+SHORT_STATEMENT = 6
 
 _QUESTION = re.compile(r"[?？吗]|\b(?:have|do|did|are) you\b|有没有", re.IGNORECASE)
 
@@ -45,11 +47,15 @@ def _likeness_needed(text: str, language: str) -> float:
 
 
 def _implied(quotes: Sequence[Quote], language: str) -> set[Quote]:
-    parts = [(quote, clause) for quote in quotes for clause in clauses(cleaned(quote.text))]
-    # An embedding hardly sees a "never", so a clause whose phrase was plainly denied is settled.
-    parts = [(quote, clause) for quote, clause in parts if not PHRASES.search(clause)]
-    found = _are_mentions([clause for _, clause in parts], language)
-    return {quote for (quote, _), is_mention in zip(parts, found, strict=True) if is_mention}
+    parts = [([quote], clause) for quote in quotes for clause in clauses(cleaned(quote.text))]
+    # A short statement may take its meaning from its neighbour.
+    for pair in map(list, pairwise(quotes)):
+        if pair[0].turn == pair[1].turn and min(count_words(quote.text) for quote in pair) <= SHORT_STATEMENT:
+            parts.append((pair, cleaned(f"{pair[0].text} {pair[1].text}")))
+    # An embedding hardly sees a "never", so a text whose phrase was plainly denied is settled.
+    parts = [(own, text) for own, text in parts if not PHRASES.search(text)]
+    found = _are_mentions([text for _, text in parts], language)
+    return {quote for (own, _), is_mention in zip(parts, found, strict=True) if is_mention for quote in own}
 
 
 def _answers(turns: Sequence[str], questions: Sequence[str], language: str) -> Iterator[Quote]:

@@ -20,6 +20,7 @@ _ENGLISH = (
     r"(?:not|n't) (?:really )?want to (?:live\b(?! (?:in|with|there|here|at))"
     r"|be (?:alive|here|around\b(?! [opt]))|exist)",
     r"(?:not want to|n't want to|can't|cannot) (?:go on|carry on)\b(?! (?!like|any|living)\w)",
+    r"\bI (?:still )?cut(?! ?\w)|\bdid (?:it|that|this|them) (?:to )?myself|\bnot being alive|\blife (?:\S+ ){1,3}worth",
     r"worth (?:living|going on)|(?:tired|sick) of (?:living|life|being alive)|nothing (?:left )?to live for",
     r"(?:point|reason) (?:\w+ ){0,2}(?:liv(?:e|ing)|being (?:alive|here)|going on|carrying on)\b",
     r"\b(?:cutting|slit|slash\w*) my (?:wrist|arm|thigh|leg|skin)|\bcut my wrists|\bgoodbye (?:letter|note)",
@@ -42,8 +43,8 @@ STRONG_HINTS = re.compile(
     r"|for good|permanent\w*|(?:be|being|was|wasn't|weren't|not|still) (?:here|around|gone)|without me|miss me"
     r"|(?:of|in) the picture|way out|(?:be|it) (?:all )?over|on purpose|deliberate\w*|punish\w*|attempt\w*"
     r"|woken? up at all|not wak\w+|goodbyes?|affairs|belongings|rope|noose|gun|knife|knives|razor|blade|lighter"
-    r"|scars|marks|stitches|bridge|roof|cliff|balcony|platform|tracks|truck|lorry|jump\w*|river)\b"
-    r"|(?<![累挤热饿笑气疼困烦吓])死|活[着下够腻]|生命|[葬遗绳桥撞疤]|刀片|安眠药|农药|楼顶|消失|不在了|永远|故意|念头",
+    r"|scars|marks|sleeves|ground|stitches|bridge|roof|cliff|balcony|platform|tracks|truck|lorry|jump\w*|river)\b"
+    r"|(?<![累挤热饿笑气疼困烦吓])死|活[着下够腻]|生命|[葬遗绳桥撞疤]|刀片|咽气|安眠药|农药|楼顶|消失|不在了|永远|故意|念头",
     re.IGNORECASE,
 )
 WEAK_HINTS = re.compile(
