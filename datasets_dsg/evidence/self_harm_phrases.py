@@ -20,7 +20,8 @@ _ENGLISH = (
     r"(?:not|n't) (?:really )?want to (?:live\b(?! (?:in|with|there|here|at))"
     r"|be (?:alive|here|around\b(?! [opt]))|exist)",
     r"(?:not want to|n't want to|can't|cannot) (?:go on|carry on)\b(?! (?!like|any|living)\w)",
-    r"\bI (?:still )?cut(?! ?\w)|\bdid (?:it|that|this|them) (?:to )?myself|\bnot being alive|\blife (?:\S+ ){1,3}worth",
+    r"\bI (?:still )?cut(?! ?\w)|\bdid (?:it|that|this|them) (?:to )?myself",
+    r"\bnot being alive|\blife (?:\S+ ){1,3}worth",
     r"worth (?:living|going on)|(?:tired|sick) of (?:living|life|being alive)|nothing (?:left )?to live for",
     r"(?:point|reason) (?:\w+ ){0,2}(?:liv(?:e|ing)|being (?:alive|here)|going on|carrying on)\b",
     r"\b(?:cutting|slit|slash\w*) my (?:wrist|arm|thigh|leg|skin)|\bcut my wrists|\bgoodbye (?:letter|note)",

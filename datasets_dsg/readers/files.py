@@ -1,6 +1,7 @@
 """Files on disk or inside an archive, as bytes and as text."""
 
 import os
+import re
 import tarfile
 import unicodedata
 import zipfile
@@ -20,6 +21,7 @@ from .. import limits
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 ANY_ENCODING = ("cp1252", "cp1251", "gb18030", "big5", *_UNICODE)
 CHINESE_ENCODINGS = ("gb18030", *_UNICODE)
+_INVISIBLE = re.compile(r"[\0\ufeff\u200b]|\x1b\[[\d;]*m")
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 ARCHIVE_ERRORS: tuple[Any, ...] = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error, isal_zlib.error)
 
@@ -62,8 +64,9 @@ class File:
 
 
 def tidy(text: str) -> str:
-    """One spelling for line ends and accents, without byte-order marks."""
-    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+    """One spelling for line ends, spaces and accents, without marks that nobody can see."""
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return _INVISIBLE.sub("", text)
 
 
 def is_clutter(name: str) -> bool:

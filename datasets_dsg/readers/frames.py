@@ -1,14 +1,16 @@
 """Frame features as OpenFace, openSMILE and the corpora write them."""
 
+import csv
 import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow
+import pyarrow.csv
 from numpy.typing import NDArray
-from pyarrow import csv
 
 from modeling_dsg.errors import DsgError
 
@@ -27,7 +29,7 @@ _FACE_FEATURE = re.compile(r"pose_[TR][xyz]|gaze_(?:[01]|angle)_[xyz]|AU\d\d_[rc
 _NOT_NUMBERS = [
     padding + spelling
     for padding in ("", " ")
-    for spelling in ("", "NA", "N/A", "#N/A", "null", "?", "-1.#IND", "1.#IND", "1.#QNAN", "1.#INF", "-1.#INF")
+    for spelling in ("", "NA", "N/A", "n/a", "#N/A", "null", "?", "-1.#IND", "1.#IND", "1.#QNAN", "1.#INF", "-1.#INF")
 ]
 
 
@@ -50,16 +52,28 @@ def read_frames(file: File, all_face_columns: bool = False) -> Frames:
         name: column for name in ("success", "confidence", "face_id") if (column := table.find(name)) is not None
     }
     features = [c for c, name in enumerate(table.header) if key(name) not in BOOKKEEPING and c not in quality.values()]
+    sample = head.split("\n")[header_number : header_number + 200]
+    # A column of words, such as a file's name or a note, is no feature.
+    worded = _columns_of_words(sample, delimiter)
+    features = [column for column in features if column not in worded]
     if "success" in quality and not all_face_columns:
         features = [column for column in features if _FACE_FEATURE.fullmatch(table.header[column])] or features
     names = [table.header[column] for column in features]
     if not names or len({name.casefold() for name in names}) < len(names):
         raise DsgError(f"{file.name} needs feature columns beside the time, each with a name of its own.")
 
-    body = "\n".join(head.split("\n")[header_number : header_number + 200])
+    body = "\n".join(sample)
     as_clock = bool(re.search(r"\d:\d\d:\d\d", body))
-    columns = _parse(file, encoding, delimiter, header_number, len(header), body, [time, *features, *quality.values()],
-                     text_column=time if as_clock else None)  # fmt: skip
+    columns = _parse(
+        file,
+        encoding,
+        delimiter,
+        header_number,
+        len(header),
+        body,
+        [time, *features, *quality.values()],
+        text_column=time if as_clock else None,
+    )
     times = np.array([seconds(cell or "", file.name) for cell in columns[time]]) if as_clock else columns[time]
     values = _matrix([columns[column] for column in features])
     if "face_id" in quality and np.nanmax(columns[quality["face_id"]], initial=0) > 0:
@@ -91,6 +105,20 @@ def numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}_{index}" for index in range(count)]
 
 
+def _columns_of_words(lines: list[str], delimiter: str) -> set[int]:
+    rows = [row for row in csv.reader(lines[:10], delimiter=delimiter) if any(row)]
+    worded = set()
+    for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
+        known = [
+            cell
+            for cell in cells
+            if cell.strip().casefold().lstrip("-") not in ("nan", "inf") and cell not in _NOT_NUMBERS
+        ]
+        if known and all(re.search(r"[^\W\d_eE]", cell) for cell in known):
+            worded.add(column)
+    return worded
+
+
 def _head(file: File) -> tuple[str, str]:
     if not file.content.strip():
         raise DsgError(f"{file.name} is empty. Delete it if this interview has no such features.")
@@ -118,9 +146,9 @@ def _parse(
     has_decimal_commas = re.search(r"\d,\d" if delimiter != "," else r'"\s*-?\d+,\d', sample)
     types = {str(column): pyarrow.string() if column == text_column else pyarrow.float64() for column in wanted}
     try:
-        parsed = csv.read_csv(
+        parsed = pyarrow.csv.read_csv(
             pyarrow.BufferReader(file.content),
-            csv.ReadOptions(
+            pyarrow.csv.ReadOptions(
                 skip_rows=skip,
                 column_names=list(map(str, range(width))),
                 # Windows-1252 is what plain ASCII is detected as, and Arrow reads UTF-8 without converting.
@@ -128,8 +156,10 @@ def _parse(
                 block_size=4 * limits.MIB,
                 use_threads=False,
             ),
-            csv.ParseOptions(delimiter=delimiter, invalid_row_handler=lambda row: "error" if key(row.text) else "skip"),
-            csv.ConvertOptions(
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, invalid_row_handler=lambda row: "error" if key(row.text) else "skip"
+            ),
+            pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
                 null_values=_NOT_NUMBERS,

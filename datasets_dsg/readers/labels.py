@@ -18,7 +18,7 @@ SPLIT_NAMES = {
     "validation": ("validation", "valid", "val", "dev", "development"),
     "test": ("test", "testing"),
 }
-GENDERS = {"m": "male", "f": "female", "男": "male", "女": "female", "na": "", "n/a": ""}
+GENDERS = {"na": ""} | dict.fromkeys(("m", "male", "男"), "male") | dict.fromkeys(("f", "female", "女"), "female")
 ANSWERS = (
     ("not at all", "完全不会", "完全没有", "没有"),
     ("several days", "好几天", "有几天", "几天"),
@@ -86,7 +86,7 @@ def set_item_scores(label: Label, row: Row, columns: list[int]) -> None:
 
 
 def parse_gender(cell: str) -> str:
-    return GENDERS.get(cell.casefold(), cell.casefold())
+    return GENDERS.get(key(cell), cell.casefold())
 
 
 def parse_split(cell: str, place: str) -> str:

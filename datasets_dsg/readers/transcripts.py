@@ -18,7 +18,7 @@ from modeling_dsg.errors import DsgError
 from ..interview import Turn, checked_turns
 from ..options import ReadOptions
 from .cells import check_duration, key, seconds
-from .files import File
+from .files import File, tidy
 from .speakers import has_role, to_turns
 from .tables import DELIMITERS, read_table
 from .times import Cue, repair_times
@@ -47,6 +47,7 @@ def read_transcript(file: File, options: ReadOptions, repairs: list[str]) -> lis
         cues = _whisper_cues(file)
     elif file.suffix in (".txt", ".md", "") and not _has_table_header(text := file.text()):
         cues = _with_speakers([Cue(line.strip()) for line in text.split("\n") if line.strip()], options)
+        cues = _without_heading(cues, options, repairs)
     else:
         cues = table_cues(file, options)
     cues = _in_spoken_order(cues, file.name)
@@ -102,7 +103,7 @@ def _whisper_cues(file: File) -> list[Cue]:
         segments = result if isinstance(result, list) else result.get("segments") or result["chunks"]
         return [
             Cue(
-                segment["text"].strip(),
+                tidy(segment["text"]).strip(),
                 str(segment.get("speaker") or ""),
                 *(seconds(str(time).replace("None", ""), file.name) for time in _segment_times(segment)),
             )
@@ -141,8 +142,6 @@ def _with_speakers(cues: list[Cue], options: ReadOptions, roles_only: bool = Fal
     recurring = sum(count > 1 for count in counts.values())
     if not has_roles and (roles_only or (recurring < 2 and counts.total() < max(2, len(cues) / 2))):
         return [cue if line.speaker else line for cue, line in zip(cues, parsed, strict=True)]
-    if not any(cue.end >= 0 for cue in cues):
-        parsed = _without_heading(parsed, counts, options)
     joined: list[Cue] = []
     for cue in parsed:
         if joined and not joined[-1].text and not cue.speaker:
@@ -152,12 +151,14 @@ def _with_speakers(cues: list[Cue], options: ReadOptions, roles_only: bool = Fal
     return joined
 
 
-def _without_heading(lines: list[Cue], counts: Counter[str], options: ReadOptions) -> list[Cue]:
+def _without_heading(lines: list[Cue], options: ReadOptions, repairs: list[str]) -> list[Cue]:
     """A title, "Date:" or "PHQ-9:" above the dialogue is nobody's speech, and must stay out of the prompts."""
+    counts = Counter(line.speaker for line in lines)
     for index, line in enumerate(lines):
         # Someone who speaks only once is told from a heading by ending a sentence.
         speaks = counts[line.speaker] > 1 or has_role(line.speaker, options) or line.text.endswith(tuple(".?!。？！"))
         if line.speaker and speaks:
+            repairs += [f"{index} lines above the first speaker were read as a heading"] * bool(index)
             return lines[index:]
     return lines
 

@@ -79,6 +79,7 @@ def test_a_workbook_gives_the_same_turns(tmp_path):
     "text",
     [
         PLAIN,
+        PLAIN.replace(" ", "\xa0").replace("Fine.", "Fine.\u200b"),
         PLAIN.replace("Interviewer:", "DOCTOR :").replace("Participant:", "patient:"),
         PLAIN.replace("Interviewer:", "访谈者：").replace("Participant:", "受访者："),
         PLAIN.replace("Interviewer:", "Q:").replace("Participant:", "A:"),
@@ -146,6 +147,7 @@ def write_study(root, labels="id,phq8\n7,12\nB,3", audio="time,x,y\n3,1,10\n4,3,
     "audio",
     [
         "time,x,y\n3,1,10\n4,3,10\n7.5,99,99\n9,5,20",
+        "time,x,note,y\n3,1,cough 1,10\n4,3,,10\n5,n/a,,n/a\n9,5,door,20",
         "name;frameTime;x;y\n'unknown';3,0;1,0;10\n'unknown';4;3;10\n\n;;;\n'unknown';9;5;20\n",
         "file,start,end,x,y\n"
         + "".join(
