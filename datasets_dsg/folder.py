@@ -109,7 +109,7 @@ def write_dataset(splits: Mapping[str, Dataset], manifest: Manifest, folder: str
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     manifest = replace(manifest, splits={})
     for split, rows in splits.items():
-        staged = folder / "data" / f".{split}.parquet"
+        staged = folder / "data" / f".{split}-{os.getpid()}.partial"
         with private_file(staged) as temporary:
             rows.to_parquet(temporary, batch_size=256)
         with staged.open("rb") as file:

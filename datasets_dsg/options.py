@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-DEFAULT_ASR = "openai/whisper-large-v3-turbo"
-
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -14,7 +12,7 @@ class ReadOptions:
     participant_only: bool = False
     # For recordings: the participant's channel, counted from 1; the Whisper model; and its language code.
     participant_channel: int | None = None
-    asr: str = DEFAULT_ASR
+    asr: str = "openai/whisper-small"
     language: str | None = None
     # Columns of a table or of a study's labels, where they have other names.
     scale: str | None = None

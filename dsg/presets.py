@@ -13,7 +13,7 @@ class Preset:
 
 
 PRESETS = {
-    "default": Preset("Qwen/Qwen3-4B-Instruct-2507", 512, "Qwen/Qwen3-Embedding-0.6B", "openai/whisper-large-v3-turbo"),
+    "default": Preset("Qwen/Qwen3-4B-Instruct-2507", 512, "Qwen/Qwen3-Embedding-0.6B", "openai/whisper-small"),
     "small": Preset(
         "HuggingFaceTB/SmolLM2-360M-Instruct", 128, "sentence-transformers/all-mpnet-base-v2", "openai/whisper-small"
     ),

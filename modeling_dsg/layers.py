@@ -9,6 +9,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from .configuration_dsg import DsgConfig
 
+# From here on, arithmetic costs more than the calls that start it.
+LONG_SEQUENCE = 32
+
 
 def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
@@ -35,11 +38,26 @@ class Attention(nn.Module):
     def forward(self, queries: Tensor, steps: Tensor, mask: Tensor) -> Tensor:
         """(B, Q, D) from (B, Q, D), (B, L, D) and (B, L). A row without real steps gives zeros."""
         query = self.query(queries).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        key, value = self.key_value(steps).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         # Some kernels return NaN for a row that is masked throughout.
         present = mask.any(1, keepdim=True)
-        attended = scaled_dot_product_attention(query, key, value, (mask | ~present)[:, None, None])
+        visible = (mask | ~present)[:, None, None]
+        if queries.shape[1] == 1 and steps.shape[1] > LONG_SEQUENCE:
+            attended = self._attend_once(query, steps, visible)
+        else:
+            key, value = self.key_value(steps).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            attended = scaled_dot_product_attention(query, key, value, visible)
         return self.output(attended.transpose(1, 2).flatten(2)) * present[..., None]
+
+    def _attend_once(self, query: Tensor, steps: Tensor, visible: Tensor) -> Tensor:
+        """The same for a single query, projecting it and the pooled steps instead of every step.
+
+        The keys' bias shifts all scores alike, which the softmax ignores.
+        """
+        to_key, to_value = self.key_value.weight.view(2, self.heads, query.shape[3], -1)
+        scores = torch.einsum("bhe,hed->bhd", query[:, :, 0] * query.shape[3] ** -0.5, to_key) @ steps.mT
+        pooled = scores.masked_fill(~visible[:, 0], -torch.inf).softmax(2) @ steps
+        bias = self.key_value.bias.view(2, self.heads, -1)[1]
+        return (torch.einsum("bhd,hed->bhe", pooled, to_value) + bias)[:, :, None]
 
 
 class EncoderLayer(nn.Module):

@@ -209,7 +209,7 @@ def execute(options: argparse.Namespace) -> int:
     huggingface_hub.utils.enable_progress_bars()
     try:
         COMMANDS[options.command](vars(options))
-    except (DsgError, OSError, sqlite3.OperationalError) as error:
+    except (DsgError, OSError, sqlite3.Error) as error:
         print(f"dsg {options.command}: {error}", file=sys.stderr)
         return 1
     return 0

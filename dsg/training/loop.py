@@ -17,6 +17,7 @@ from tqdm.auto import tqdm
 
 from datasets_dsg.folder import private_file
 from modeling_dsg import DsgError
+from modeling_dsg.layers import LONG_SEQUENCE
 from modeling_dsg.losses import stage_loss
 from modeling_dsg.store import digest
 
@@ -24,6 +25,7 @@ from ..examples import Inputs, take
 from .recipes import Recipe
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
+GROUP_ROWS = 4
 
 
 def seed_from(*names: object) -> int:
@@ -72,6 +74,7 @@ class Trainer:
                 self._save(network, None if is_last else optimizer, name, epoch + 1)
                 saved = time.monotonic()
         network.eval().zero_grad()
+        # The public `free_memory` also collects garbage, which takes longer than training a small network.
         self.accelerator._models.clear()
         self.accelerator._optimizers.clear()
 
@@ -84,7 +87,7 @@ class Trainer:
             own = torch.arange(len(batch), device=batch.device)[rank::processes]
             # A process left without a row still has to take part in the backward pass.
             rows = batch[own] if len(own) else batch[:1]
-            outputs = task.finish(network(take(task.inputs, rows), task.summaries[rows]))[: len(own)]
+            outputs = task.finish(network(task, rows))[: len(own)]
             # CCC is a statistic of the whole batch: fill in the other processes' rows as constants.
             whole = outputs.new_zeros(len(batch), outputs.shape[1]).index_copy(0, own, outputs)
             if processes > 1:
@@ -132,5 +135,11 @@ class _Wrapper(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, inputs: Inputs, summaries: Tensor) -> Tensor:
-        return self.network(inputs, summaries)[0]
+    def forward(self, task: Task, rows: Tensor) -> Tensor:
+        """On a CPU, long interviews run in groups of like length, which spares most of the padding."""
+        lengths = [task.inputs[name][rows].sum(1) for name in task.inputs if name.endswith("_mask")]
+        if rows.device.type != "cpu" or not lengths or torch.stack(lengths).max() <= LONG_SEQUENCE:
+            return self.network(take(task.inputs, rows), task.summaries[rows])[0]
+        order = torch.stack(lengths).sum(0).argsort(stable=True)
+        groups = [self.network(take(task.inputs, own), task.summaries[own])[0] for own in rows[order].split(GROUP_ROWS)]
+        return torch.cat(groups)[order.argsort()]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.tracking import get_available_trackers
 from tqdm.auto import tqdm
 
 from datasets_dsg.folder import Manifest
@@ -31,6 +32,18 @@ from .loop import Trainer
 from .partition import Partition, partition, people_digest
 from .recipes import TrainOptions
 
+# The data and the recipe decide these.
+DERIVED_FIELDS = (
+    "format_version",
+    "scale",
+    "text_size",
+    "audio_size",
+    "video_size",
+    "num_members",
+    "margins",
+    "training",
+)
+
 
 def new_processor(rows: Sequence[Row], embedder: str) -> DsgProcessor:
     source = find_pretrained(embedder)
@@ -45,8 +58,12 @@ def new_processor(rows: Sequence[Row], embedder: str) -> DsgProcessor:
 
 
 def new_config(manifest: Manifest, processor: DsgProcessor, architecture: dict[str, Any]) -> DsgConfig:
-    if unknown := architecture.keys() - DsgConfig.__annotations__.keys():
-        raise DsgError(f"DsgConfig has no field {', '.join(sorted(unknown))}.")
+    for name, value in architecture.items():
+        if name not in DsgConfig.__annotations__ or name in DERIVED_FIELDS:
+            raise DsgError(f"--config cannot set {name}. See DsgConfig for the sizes and switches.")
+        default = getattr(DsgConfig, name)
+        if type(value) is not type(default) and (type(value), type(default)) not in ((int, float), (list, tuple)):
+            raise DsgError(f"--config {name}={value} is of the wrong kind. Its default is {json.dumps(default)}.")
     sizes = {f"{name}_size": len(names) for name, names in processor.feature_names.items()}
     return DsgConfig(scale=manifest.scale, text_size=processor.load_embedder().size, **sizes, **architecture)
 
@@ -82,6 +99,9 @@ class Training:
 
     def run(self, out: Path, mixed_precision: str | None = None, trackers: Sequence[str] = ()) -> None:
         """Train beside `out`, resuming what is there, and put the finished model in its place."""
+        if missing := set(trackers) - set(map(str, get_available_trackers())):
+            raise DsgError(f"The tracker {missing.pop()} is not installed. Install it, or leave --report-to out.")
+        config = new_config(self.manifest, self.processor, self.recipe.architecture)
         out = out.resolve()
         work = out.with_name(f"{out.name}.unfinished")
         staged, checkpoints = work / self.digest / "model", work / self.digest / "checkpoints"
@@ -94,7 +114,6 @@ class Training:
             examples = Examples.encode(self.partition.rows, self.processor)
         accelerator.init_trackers(f"{out.name}-curves")
 
-        config = new_config(self.manifest, self.processor, self.recipe.architecture)
         fits = {fold: examples.where(~tested) for fold, tested in enumerate(self.partition.folds, 1)} | {0: examples}
         plans = {fold: Plan.make(config, own, self.recipe, self.options.seed) for fold, own in fits.items()}
         epochs = self.recipe.epochs * sum(plan.networks for plan in plans.values())

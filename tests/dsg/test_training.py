@@ -1,4 +1,6 @@
+import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,12 +9,15 @@ from safetensors.torch import load_file
 
 from datasets_dsg import prepare, simulate_study
 from dsg.examples import Corpus, Examples
+from dsg.training import loop
 from dsg.training.fitting import Fit, Plan
 from dsg.training.intervals import conformal_margin
 from dsg.training.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
 from dsg.training.loop import Trainer
 from dsg.training.recipes import RECIPES, TrainOptions
 from dsg.training.run import Training, new_accelerator, new_config
+from modeling_dsg import DsgConfig
+from modeling_dsg.fusion import StageNetwork
 from tests.support.helpers import EMBEDDER, dsg, finish, free_port, kill_when, read_csv, served_by, start
 
 SMALL = ["--preset", "tiny", "--config", "hidden_size=16", "intermediate_size=16"]
@@ -93,6 +98,8 @@ def test_a_finished_model_is_never_overwritten_unasked(own_run):
     assert "already holds" in dsg(*arguments, model, "--epochs", 2)
     assert "--overwrite" in dsg(*arguments, model, "--epochs", 1, fails=True)
     assert "not a DSG model" in dsg(*arguments, own_run / "reports", "--overwrite", fails=True)
+    for mistake in (["--config", "hidden_size=wide"], ["--config", "use_vidoe=false"], ["--report-to", "nothing"]):
+        assert mistake[0] in dsg(*arguments, model, "--overwrite", *mistake, fails=True)
     assert (model / "model.safetensors").read_bytes() == before
     dsg(*arguments, model, "--epochs", 1, "--overwrite")
     assert (model / "model.safetensors").read_bytes() != before
@@ -174,3 +181,16 @@ def test_the_conformal_margin():
     assert conformal_margin(errors, persons) == 18
     assert conformal_margin(errors[:9], persons[:9]) == 9 and conformal_margin(errors[:8], persons[:8]) is None
     assert conformal_margin(np.append(errors, [-1.0] * 100), persons + ["0"] * 100) == 18
+
+
+def test_grouping_long_interviews_by_length_changes_no_weight(monkeypatch):
+    torch.manual_seed(0)
+    inputs = {"text": torch.randn(20, 60, 8), "text_mask": torch.arange(60) < torch.randint(1, 61, (20, 1))}
+    task = loop.Task("score", inputs, torch.randn(20, 8), 24 * torch.rand(20), torch.Tensor.float)
+    grouped = StageNetwork(DsgConfig(text_size=8, hidden_size=16, dropout=0.0), 1)
+    whole = copy.deepcopy(grouped)
+    trainer = Trainer(new_accelerator(), replace(RECIPES["paper"], epochs=2), 0)
+    trainer.train(grouped, task, "score")
+    monkeypatch.setattr(loop, "LONG_SEQUENCE", 1000)
+    trainer.train(whole, task, "score")
+    torch.testing.assert_close(grouped(inputs, task.summaries), whole(inputs, task.summaries), atol=1e-4, rtol=0)

@@ -26,8 +26,10 @@ def new_model(**changes):
     return model.eval()
 
 
-def new_inputs(batch=4):
-    inputs = {name: torch.randn(batch, steps, SIZES[name]) for name, steps in (("text", 5), ("audio", 3), ("video", 4))}
+def new_inputs(batch=4, turns=30):
+    inputs = {
+        name: torch.randn(batch, steps, SIZES[name]) for name, steps in (("text", turns), ("audio", 3), ("video", 4))
+    }
     return inputs | {"summaries": torch.randn(batch, 4, SIZES["text"])}
 
 
@@ -77,9 +79,10 @@ def concordance(x, y):
     return 2 * np.corrcoef(x, y)[0, 1] * x.std() * y.std() / (x.var() + y.var() + (x.mean() - y.mean()) ** 2)
 
 
+@pytest.mark.parametrize("turns", [5, 40])
 @torch.no_grad()
-def test_the_model_equals_the_papers_equations():
-    model, inputs = new_model(num_encoder_layers=2, num_fusion_layers=2), new_inputs(16)
+def test_the_model_equals_the_papers_equations(turns):
+    model, inputs = new_model(num_encoder_layers=2, num_fusion_layers=2), new_inputs(16, turns)
     stages, summaries = model.members[0], inputs["summaries"]
     # Centre the screening logits, so that both Stage 2 summaries get used.
     stages["screening"].head[3].bias -= as_printed(stages["screening"], inputs, summaries[:, 0])[0].mean(0)
