@@ -2,7 +2,6 @@
 
 python benchmarks/recipe.py small-sample DATA --preset small
 python benchmarks/recipe.py noise DATA --preset small
-python benchmarks/recipe.py modalities SIMULATED_DATA --preset tiny
 python benchmarks/recipe.py equation-4 DATA --preset small
 """
 
@@ -72,10 +71,6 @@ class Bench:
         self.cross_validate("as it is", self.examples)
         self.cross_validate("with noise", Examples(self.examples.rows, inputs), **sizes)
 
-    def modalities(self) -> None:
-        self.cross_validate("all inputs", self.examples)
-        self.cross_validate("no audio or video", self.examples, use_audio=False, use_video=False)
-
     def equation_4(self) -> None:
         self.cross_validate("z2 as printed", self.examples, residual_z2=False)
         self.cross_validate("z2 with a residual", self.examples, residual_z2=True)
@@ -92,7 +87,7 @@ def report(title: str, pairs: Sequence[Floats]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=("small-sample", "noise", "modalities", "equation-4"))
+    parser.add_argument("benchmark", choices=("small-sample", "noise", "equation-4"))
     parser.add_argument("data")
     parser.add_argument("--preset", choices=PRESETS, default="small")
     options = parser.parse_args()

@@ -93,6 +93,8 @@ class Recogniser:
             tokens = self.model.generate(self._features([clips[i] for i in batch]), max_new_tokens=budget, **options)
             texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
             store.put({keys[index]: text.strip().encode() for index, text in zip(batch, texts, strict=True)})
+        # Loading again takes a second, and the LLM needs the memory next.
+        vars(self).pop("model", None)
         return [(store.get(key) or b"").decode() for key in keys]
 
 

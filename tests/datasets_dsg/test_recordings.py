@@ -58,7 +58,7 @@ def read(path, **options):
 def test_real_speech_is_transcribed_once(monkeypatch):
     (turn,) = read(SHARED / "tool-output/jfk.flac", participant_only=True).turns
     assert "what your country can do for you" in turn.text and turn.start < 1 and turn.end > 10
-    monkeypatch.setattr(speech.shared_recogniser(ASR), "model", None)
+    monkeypatch.setattr(speech, "load_weights", None)
     assert read(SHARED / "tool-output/jfk.flac", participant_only=True).turns == [turn]
 
 

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from datasets_dsg import prepare, simulate_study
+from dsg.checkpoint import training_record
 from dsg.examples import Corpus, Examples
 from dsg.training import loop
 from dsg.training.fitting import Fit, Plan
@@ -194,3 +195,10 @@ def test_grouping_long_interviews_by_length_changes_no_weight(monkeypatch):
     monkeypatch.setattr(loop, "LONG_SEQUENCE", 1000)
     trainer.train(whole, task, "score")
     torch.testing.assert_close(grouped(inputs, task.summaries), whole(inputs, task.summaries), atol=1e-4, rtol=0)
+
+
+def test_voice_and_face_help_the_default_recipe_where_they_carry_signal(run, tmp_path):
+    switches = ["--config", "use_audio=false", "use_video=false"]
+    dsg("train", run / "data", "--out", tmp_path / "mute", "--preset", "tiny", "--epochs", 2, *switches)
+    with_them, without = (training_record(model)["held_out"]["mae"] for model in (run / "model", tmp_path / "mute"))
+    assert with_them < 0.9 * without
