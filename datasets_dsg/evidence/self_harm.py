@@ -16,6 +16,7 @@ LIKENESS_WITH_STRONG_HINT, LIKENESS_WITH_WEAK_HINT, LIKENESS_ALONE = 0.24, 0.35,
 FEWEST_WORDS = 3
 SHORT_STATEMENT = 6
 
+_ABOUT_HOME = re.compile(r"\b(?:who|where) .*\bliv(?:e|ing)\b|\bliv(?:e|ing) (?:alone|at|in|near)\b", re.IGNORECASE)
 _QUESTION = re.compile(r"[?？吗]|\b(?:have|do|did|are) you\b|有没有", re.IGNORECASE)
 
 
@@ -66,7 +67,10 @@ def _answers(turns: Sequence[str], questions: Sequence[str], language: str) -> I
         for turn, text in asked
         if PHRASES.search(text) or _likeness_needed(text, language) < LIKENESS_ALONE
     ]
-    restated = [(as_statement(text) or text) if _QUESTION.search(text) else "" for _, text in asked]
+    restated = [
+        (as_statement(text) or text) if _QUESTION.search(text) and not _ABOUT_HOME.search(text) else ""
+        for _, text in asked
+    ]
     for (turn, text), is_mention in zip(asked, _are_mentions(restated, language), strict=True):
         answer = turns[turn - 1]
         is_plain_no = short_answer(answer) is False and not QUALIFIED.search(answer) and not _asks_if_safe(text)

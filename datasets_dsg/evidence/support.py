@@ -17,6 +17,14 @@ MIN_ENTAILMENT = 0.8
 _SAID = {"en": 'The participant said: "{}"', "zh": "受访者说：“{}”"}
 _QUOTATION = re.compile(r'["“「]([^"”」]*)["”」]?|(?<!\w)[\'‘](.+?)[\'’](?!\w)')
 _NUMBER = re.compile(r"(?<!PHQ-)(?<!PHQ)\d+(?:\.\d+)?")
+# A line of dialogue is a quotation without the marks.
+_DIALOGUE = re.compile(
+    r"\W*(?:\d+\W*)?(?:participant|interviewer|受访者|访谈者)\s*[:：]|\W*(?:(?:I|my)\b|我)", re.IGNORECASE
+)
+# The NLI model accepts any link between two things that were both said.
+_CAUSE = re.compile(
+    r"\b(?:because|due to|caus\w+|le[a]?d(?:s|ing)? to|result\w*|stem\w*)\b|因|由于|导致|所以", re.IGNORECASE
+)
 _MARKUP = re.compile(r"^\s*(?:\d+[.)]|[-*#]+)\s+|\*\*")
 
 
@@ -36,7 +44,8 @@ def _invents(sentence: str, transcript: str) -> bool:
 
 def check_summary(summary: str, turns: Sequence[str]) -> list[SummarySentence]:
     """The summary's sentences, less those with invented quotations or numbers."""
-    pieces = (_MARKUP.sub("", piece).strip() for line in summary.split("\n") for piece in sentences(line))
+    lines = (line for line in summary.split("\n") if not _DIALOGUE.match(line))
+    pieces = (_MARKUP.sub("", piece).strip() for line in lines for piece in sentences(line))
     written = [piece for piece in dict.fromkeys(pieces) if key(piece) and not _invents(piece, " ".join(turns))]
     judge, said = judge_for(language_of(turns)), statements(turns)
     similarities = judge.similarities(written, [cleaned(quote.text) for quote in said])
@@ -44,7 +53,8 @@ def check_summary(summary: str, turns: Sequence[str]) -> list[SummarySentence]:
     frame = _SAID[prompt_language(turns)]
     premises = [frame.format(" ".join(cleaned(quote.text) for quote in quotes)) for quotes in nearest]
     chances = [follows for follows, _ in judge.inferences(list(zip(premises, written, strict=True)))]
-    return [
-        SummarySentence(text, sorted({quote.turn for quote in quotes}) if chance >= MIN_ENTAILMENT else [])
-        for text, quotes, chance in zip(written, nearest, chances, strict=True)
-    ]
+    checked = []
+    for text, quotes, premise, chance in zip(written, nearest, premises, chances, strict=True):
+        is_supported = chance >= MIN_ENTAILMENT and (_CAUSE.search(premise) or not _CAUSE.search(text))
+        checked.append(SummarySentence(text, sorted({quote.turn for quote in quotes}) if is_supported else []))
+    return checked

@@ -42,6 +42,7 @@ def test_an_item_rests_on_the_participants_own_words(question, answer, expected)
         ("Have you had thoughts of hurting yourself?", "Yes.", True),
         ("Have you had thoughts of hurting yourself?", "Not recently.", True),
         ("Have you had thoughts of hurting yourself?", "No.", False),
+        ("Who do you live with?", "My partner and our two kids.", False),
         ("Do you take sugar?", "Yes.", False),
         ("", "I have never thought about killing myself.", False),
         ("", "That hill nearly killed me.", False),
@@ -81,3 +82,9 @@ def test_a_summary_keeps_no_invented_quotation_or_number():
         'They said "hardly sleep".',
     ]
     assert 2 in sentences["The participant has trouble sleeping."] and not sentences["The participant lost their job."]
+
+
+def test_a_summary_may_not_pose_as_dialogue_or_invent_a_cause():
+    summary = "Participant: I never sleep. It is awful.\nThe participant cannot sleep due to the late bus."
+    (sentence,) = check_summary(summary, ["The bus was late.", "I cannot sleep."])
+    assert sentence.text.endswith("late bus.") and not sentence.turns
