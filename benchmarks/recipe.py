@@ -52,8 +52,8 @@ class Bench:
     def small_sample(self, draws: int = 5) -> None:
         results: dict[str, list[Floats]] = {"default": [], "ridge": [], "ridge_rescaled": []}
         for draw in range(draws):
-            tested = person_folds(list(self.examples.column("person")), len(self.examples), f"draw{draw}")
-            tested = tested >= EDAIC_TRAINING_ROWS
+            rank = person_folds(list(self.examples.column("person")), len(self.examples), f"draw{draw}")
+            tested = rank >= EDAIC_TRAINING_ROWS
             estimates = Baselines.fit(self.examples.where(~tested)).predict(self.examples.where(tested), 27)
             estimates["default"] = self.estimates(self.examples, tested)
             for name, pairs in results.items():
