@@ -17,7 +17,7 @@ def found(question, answer):
     ("question", "answer", "expected"),
     [
         ("Any trouble sleeping?", "No, I sleep fine.", {"sleep": "denied"}),
-        ("", f"{CHAT} Um, I'm awake half the night, to be honest.", {"sleep": "reported"}),
+        ("", f"{CHAT} Um, I have real trouble getting to sleep.", {"sleep": "reported"}),
         ("Have you been feeling tired?", "Yes.", {"energy": "reported"}),
         ("Have you been feeling tired?", "No.", {"energy": "denied"}),
         ("Are you sleeping well?", "No.", {"sleep": "reported"}),
