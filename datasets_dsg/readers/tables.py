@@ -23,7 +23,6 @@ from .cells import key
 from .files import File, tidy
 
 DELIMITERS = ",;\t|"
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
 ROWS_ABOVE_HEADER = 50
 
 # A row's number in the file, and its cells.
