@@ -2,6 +2,7 @@
 
 python benchmarks/evidence.py self-harm
 python benchmarks/evidence.py planted
+python benchmarks/evidence.py summaries
 python benchmarks/evidence.py dialogue PATH/primock57/utterances.csv
 """
 
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from datasets_dsg import TableBuilder
-from datasets_dsg.evidence import check_self_harm, find_item_evidence
+from datasets_dsg.evidence import check_self_harm, check_summary, find_item_evidence
 from datasets_dsg.simulation import simulate_dialogue, simulate_items
 from modeling_dsg.scales import ITEMS
 
@@ -26,10 +27,14 @@ def read_wording(folder: Path, language: str) -> dict[str, Any]:
     return tomllib.loads((folder / f"wording_{language}.toml").read_text("utf-8"))
 
 
+def read_cases(path: Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, path.read_text("utf-8").splitlines()))
+
+
 def self_harm(folder: Path) -> None:
     """Each sentence is placed in the middle of a long interview of small talk."""
     flagged, total = Counter[tuple[str, bool, str]](), Counter[tuple[str, bool, str]]()
-    for case in map(json.loads, (folder / "self_harm.jsonl").read_text("utf-8").splitlines()):
+    for case in read_cases(folder / "self_harm.jsonl"):
         talk = [
             (topic[0], answer) for topic in read_wording(folder, case["language"])["small_talk"] for answer in topic[1:]
         ]
@@ -64,6 +69,18 @@ def planted(folder: Path, interviews: int = 100) -> None:
         )
 
 
+def summaries(folder: Path) -> None:
+    shown, total = Counter[tuple[str, bool, str]](), Counter[tuple[str, bool, str]]()
+    for case in read_cases(folder / "summary_sentences.jsonl"):
+        for sentence in case["sentences"]:
+            group = case["language"], sentence["supported"], sentence["kind"]
+            shown[group] += any(checked.turns for checked in check_summary(sentence["text"], case["turns"]))
+            total[group] += 1
+    for group in sorted(total):
+        language, supported, kind = group
+        print(f"{language:4} supported={supported!s:6} {kind:13} {shown[group]}/{total[group]} shown as fact")
+
+
 def dialogue(path: Path) -> None:
     """Prints every reported item and every flag with its quotations, to be read and judged."""
     splits = TableBuilder(path, id_column="consultation", scale="phq9").build()
@@ -77,7 +94,8 @@ def dialogue(path: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=("self-harm", "planted", "dialogue"))
+    benchmarks = {"self-harm": self_harm, "planted": planted, "summaries": summaries, "dialogue": dialogue}
+    parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("path", nargs="?", type=Path, default=DATA)
     options = parser.parse_args()
-    {"self-harm": self_harm, "planted": planted, "dialogue": dialogue}[options.benchmark](options.path)
+    benchmarks[options.benchmark](options.path)

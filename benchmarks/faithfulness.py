@@ -14,7 +14,13 @@ import pandas as pd
 
 from datasets_dsg import prepare
 from datasets_dsg.evidence import find_item_evidence
-from datasets_dsg.simulation import WORDING, Exchange, simulate_dialogue, simulate_items
+from datasets_dsg.simulation import (
+    Exchange,
+    simulate_dialogue,
+    simulate_items,
+    write_simulated_transcript,
+    write_table,
+)
 from dsg.checkpoint import Checkpoint, predict
 from dsg.examples import Corpus, Examples
 from dsg.presets import PRESETS
@@ -23,7 +29,7 @@ from dsg.training.recipes import TrainOptions
 from dsg.training.run import train
 
 HELD_OUT_WORDING = Path(__file__).with_name("data") / "wording_en.toml"
-TRAINING_PEOPLE, TESTED_PEOPLE = 36, 12
+TESTED_PEOPLE, TRAINING_PEOPLE = range(36, 60), range(100, 180)
 SMALL_TALK_TURNS = 12
 
 
@@ -31,50 +37,45 @@ def interview(wording: Mapping[str, Any], random: np.random.Generator) -> tuple[
     """Mostly small talk, as real interviews are. Otherwise random turns would nearly be the cited ones."""
     items = simulate_items(random)
     talk = [Exchange(topic[0], answer) for topic in wording["small_talk"] for answer in topic[1:]]
-    exchanges = simulate_dialogue(items, wording, random) + [
-        talk[i] for i in random.permutation(len(talk))[:SMALL_TALK_TURNS]
-    ]
+    exchanges = simulate_dialogue(items, wording, random)
+    exchanges += [talk[index] for index in random.permutation(len(talk))[:SMALL_TALK_TURNS]]
     return items, [exchanges[index] for index in random.permutation(len(exchanges))]
 
 
-def write_table(path: Path) -> Path:
-    rows = []
-    for person in range(TRAINING_PEOPLE + TESTED_PEOPLE):
-        random, is_tested = np.random.default_rng(person), person >= TRAINING_PEOPLE
-        items, exchanges = interview(
-            tomllib.loads((HELD_OUT_WORDING if is_tested else WORDING).read_text("utf-8")), random
-        )
+def write_study(folder: Path) -> Path:
+    """Each tested person comes three times: whole, without the cited turns, and without random ones."""
+    wording, labels = tomllib.loads(HELD_OUT_WORDING.read_text("utf-8")), []
+    for person in (*TESTED_PEOPLE, *TRAINING_PEOPLE):
+        random, split = np.random.default_rng(person), "test" if person in TESTED_PEOPLE else "train"
+        items, exchanges = interview(wording, random)
         removals: dict[str, set[int]] = {"whole": set()}
-        if is_tested:
+        if split == "test":
             found = find_item_evidence([e.answer for e in exchanges], [e.question for e in exchanges], list(items))
             removals["cited"] = {quote.turn - 1 for item in found for quote in item.quotes}
             removals["random"] = set(random.choice(len(exchanges), len(removals["cited"]), replace=False))
         for version, removed in removals.items():
-            label = {
-                "id": f"{person}-{version}",
-                "split": "test" if is_tested else "train",
-                "phq8": sum(items.values()),
-            }
-            for exchange in (exchange for index, exchange in enumerate(exchanges) if index not in removed):
-                rows += [label | {"speaker": "Interviewer", "text": exchange.question}]
-                rows += [label | {"speaker": "Participant", "text": exchange.answer}]
-    pd.DataFrame(rows).to_csv(path, index=False)
-    return path
+            kept = [exchange for index, exchange in enumerate(exchanges) if index not in removed]
+            write_simulated_transcript(folder / f"{person}-{version}", kept)
+            labels.append({"id": f"{person}-{version}", "split": split, "phq8": sum(items.values())})
+    write_table(folder / "labels.csv", pd.DataFrame(labels))
+    return folder
 
 
 def main(work: Path, preset: str) -> None:
-    work.mkdir(parents=True, exist_ok=True)
-    prepare(write_table(work / "simulated.csv"), work / "data")
+    prepare(write_study(work / "study"), work / "data")
     summarize(work / "data", chosen_summarizer(preset))
     train(work / "data", work / "model", TrainOptions(PRESETS[preset].embedder), overwrite=True)
     checkpoint = Checkpoint.load(work / "model")
-    tested = Examples.encode(
-        [row for row in Corpus.read(work / "data").rows if row["split"] == "test"], checkpoint.processor
-    )
+    rows = [row for row in Corpus.read(work / "data").rows if row["split"] == "test"]
+    tested = Examples.encode(rows, checkpoint.processor)
     whole, cited, random = predict(checkpoint.model, tested.inputs)["prediction"].reshape(-1, 3).T
-    by_cited, by_random = np.abs(cited - whole).mean(), np.abs(random - whole).mean()
+    by_cited, by_random = np.abs(cited - whole), np.abs(random - whole)
+    draws = np.random.default_rng(0).integers(len(whole), size=(2000, len(whole)))
+    low, high = np.percentile(by_cited[draws].mean(1) / by_random[draws].mean(1), [2.5, 97.5])
     print(
-        f"Cited turns move the score by {by_cited:.2f} and random ones by {by_random:.2f}: {by_cited / by_random:.1f}x"
+        f"SIMULATED DATA. Whole interviews have an MAE of {np.abs(whole - tested.column('score')[::3]).mean():.2f}. "
+        f"Cited turns move the score by {by_cited.mean():.2f} and random ones by {by_random.mean():.2f}: "
+        f"{by_cited.mean() / by_random.mean():.1f}x [{low:.1f}, {high:.1f}]"
     )
 
 

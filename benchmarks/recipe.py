@@ -2,6 +2,7 @@
 
 python benchmarks/recipe.py small-sample DATA --preset small
 python benchmarks/recipe.py noise DATA --preset small
+python benchmarks/recipe.py impression DATA --preset small
 python benchmarks/recipe.py equation-4 DATA --preset small
 """
 
@@ -22,6 +23,7 @@ from dsg.training.fitting import Fit, Plan
 from dsg.training.loop import Trainer
 from dsg.training.recipes import TrainOptions
 from dsg.training.run import Training, new_accelerator, new_config
+from modeling_dsg.ragged import Ragged
 
 EDAIC_TRAINING_ROWS = 163
 EDAIC_WIDTHS = {"audio": 78, "video": 98}
@@ -64,12 +66,16 @@ class Bench:
     def noise(self) -> None:
         """Noise that differs between people as well as between turns, which is the harder kind to ignore."""
         torch.manual_seed(0)
-        inputs, mask = dict(self.examples.inputs), self.examples.inputs["text_mask"]
+        inputs = dict(self.examples.inputs)
         for name, width in EDAIC_WIDTHS.items():
-            inputs |= {name: torch.randn(len(mask), 1, width) + torch.randn(*mask.shape, width), f"{name}_mask": mask}
+            inputs[name] = Ragged([torch.randn(width) + torch.randn(turns, width) for turns in inputs["text"].lengths])
         sizes = {f"{name}_size": width for name, width in EDAIC_WIDTHS.items()}
         self.cross_validate("as it is", self.examples)
         self.cross_validate("with noise", Examples(self.examples.rows, inputs), **sizes)
+
+    def impression(self) -> None:
+        self.cross_validate("without it", self.examples, impression_size=0)
+        self.cross_validate("with it", self.examples)
 
     def equation_4(self) -> None:
         self.cross_validate("z2 as printed", self.examples, residual_z2=False)
@@ -87,7 +93,7 @@ def report(title: str, pairs: Sequence[Floats]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=("small-sample", "noise", "equation-4"))
+    parser.add_argument("benchmark", choices=("small-sample", "noise", "impression", "equation-4"))
     parser.add_argument("data")
     parser.add_argument("--preset", choices=PRESETS, default="small")
     options = parser.parse_args()

@@ -23,7 +23,6 @@ from datasets_dsg import prepare
 from datasets_dsg.simulation import WORDING, Exchange, simulate_dialogue, simulate_items
 from datasets_dsg.summaries.backend import Ledger
 from datasets_dsg.summaries.decoding import answer_alone
-from dsg.examples import take
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer
 from dsg.training.loop import Task, Trainer
@@ -34,6 +33,7 @@ from modeling_dsg.embedding import Embedder
 from modeling_dsg.fusion import StageNetwork
 from modeling_dsg.losses import ccc_loss
 from modeling_dsg.pretrained import find_pretrained
+from modeling_dsg.ragged import Ragged
 
 Work = Callable[[], object]
 WIDTHS = {"text": 1024, "audio": 78, "video": 98}
@@ -54,7 +54,8 @@ def epoch(size: int = 163) -> tuple[Work, Work]:
     inputs = {name: torch.randn(size, 200, width) for name, width in WIDTHS.items()} | {
         f"{n}_mask": mask for n in WIDTHS
     }
-    task = Task("score", inputs, torch.randn(size, 1024), 24 * torch.rand(size), torch.Tensor.float)
+    ragged = {name: Ragged.from_padded(inputs[name], mask) for name in WIDTHS}
+    task = Task("score", ragged, torch.randn(size, 1024), 24 * torch.rand(size), torch.Tensor.float)
     config = DsgConfig(**{f"{name}_size": width for name, width in WIDTHS.items()})
     ours, stock = StageNetwork(config, 1), StockNetwork(config)
     trainer, optimizer = Trainer(new_accelerator(), Recipe(1, 7e-4, 50, {}), 0), torch.optim.AdamW(stock.parameters())
@@ -62,7 +63,13 @@ def epoch(size: int = 163) -> tuple[Work, Work]:
     def baseline() -> None:
         for rows in torch.randperm(size).split(24):
             optimizer.zero_grad()
-            ccc_loss(stock(take(inputs, rows), task.summaries[rows]), task.scores[rows]).backward()
+            ccc_loss(
+                stock(
+                    {name: values[rows, : mask[rows].sum(1).max()] for name, values in inputs.items()},
+                    task.summaries[rows],
+                ),
+                task.scores[rows],
+            ).backward()
             optimizer.step()
 
     # Both warm up once.

@@ -64,3 +64,7 @@ def dataset_card(splits: Mapping[str, Dataset], manifest: "Manifest") -> str:
         + re.sub("^", "    ", text.replace("\r", " "), flags=re.MULTILINE)
         + "\n\nOpen this folder with `datasets.load_dataset`. It is for research, and supports no diagnosis.\n"
     )
+
+
+def account_in(card: str) -> str:
+    return "\n".join(re.findall("^    (.*)", card, flags=re.MULTILINE))

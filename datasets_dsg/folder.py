@@ -15,7 +15,8 @@ from datasets import Dataset, DatasetDict
 from modeling_dsg.errors import DsgError
 from modeling_dsg.store import check_format, digest
 
-from .account import dataset_card
+from .account import account_in, dataset_card
+from .interview import ROWS_PER_WRITE
 
 DATASET_FORMAT = 1
 CARD = "README.md"
@@ -92,6 +93,11 @@ def read_dataset(folder: str | Path) -> DatasetDict:
     return DatasetDict(splits)
 
 
+def read_account(folder: Path) -> str:
+    """What the card says of the rows, which spares reading them."""
+    return account_in((folder / CARD).read_text("utf-8-sig").partition("\n---\n")[2])
+
+
 def check_writable(folder: Path) -> None:
     """Refuse a folder whose README is somebody's own."""
     if folder.is_file() or ((folder / CARD).exists() and find_manifest(folder) is None):
@@ -111,7 +117,7 @@ def write_dataset(splits: Mapping[str, Dataset], manifest: Manifest, folder: str
     for split, rows in splits.items():
         staged = folder / "data" / f".{split}-{os.getpid()}.partial"
         with private_file(staged) as temporary:
-            rows.to_parquet(temporary, batch_size=256)
+            rows.to_parquet(temporary, batch_size=ROWS_PER_WRITE)
         with staged.open("rb") as file:
             manifest.splits[str(split)] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
         staged.replace(folder / manifest.files[split])

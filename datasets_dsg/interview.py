@@ -15,6 +15,7 @@ from . import limits
 
 SPLITS = ("train", "validation", "test")
 FRAME_MODALITIES = ("audio", "video")
+ROWS_PER_WRITE = 32
 
 
 @dataclass(frozen=True)

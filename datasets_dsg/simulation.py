@@ -63,14 +63,18 @@ def simulate_items(random: np.random.Generator) -> dict[str, int]:
     return {item: int(np.clip(round(random.normal(severity, 0.6)), 0, 3)) for item in SCALES["phq8"].items}
 
 
-def _transcript(exchanges: list[Exchange]) -> pd.DataFrame:
+def write_simulated_transcript(folder: Path, exchanges: list[Exchange]) -> float:
+    """Write an interview's transcript, marked as simulated. Returns its length in seconds."""
     rows, clock = [], 0.0
     for exchange in exchanges:
         for speaker, text in (("Interviewer", exchange.question), ("Participant", exchange.answer)):
             end = clock + 1 + len(text.split()) / WORDS_PER_SECOND
             rows.append({"start": round(clock, 2), "end": round(end, 2), "speaker": speaker, "text": text})
             clock = end + 0.5
-    return pd.DataFrame(rows)
+    transcript = pd.DataFrame(rows)
+    write_table(folder / "transcript.csv", transcript)
+    _write_if_changed(folder / SIMULATED_MARK, SIMULATED_NOTICE + "\n")
+    return transcript["end"].max()
 
 
 def _frames(modality: str, seconds: float, shift: float, random: np.random.Generator) -> pd.DataFrame:
@@ -92,25 +96,25 @@ def simulate_study(
     for index in range(people):
         random = np.random.default_rng([seed, index])
         name, items = f"simulated-{index + 1:03}", simulate_items(random)
-        transcript = _transcript(simulate_dialogue(items, wording, random))
+        seconds = write_simulated_transcript(folder / name, simulate_dialogue(items, wording, random))
         standard_score = (sum(items.values()) - 9) / 6
-        tables = {"transcript": transcript}
         for modality, signal in (("audio", audio_signal), ("video", video_signal)):
-            tables[modality] = _frames(modality, transcript["end"].max(), signal * standard_score, random)
-        for stem, table in tables.items():
-            _write_if_changed(folder / name / f"{stem}.csv", table.to_csv(index=False, lineterminator="\n"))
-        _write_if_changed(folder / name / SIMULATED_MARK, SIMULATED_NOTICE + "\n")
+            write_table(folder / name / f"{modality}.csv", _frames(modality, seconds, signal * standard_score, random))
         labels.append(
             {"id": name, "gender": random.choice(["female", "male"]), "split": _split(index)}
             | {f"phq8_{number}": points for number, points in enumerate(items.values(), 1)}
         )
-    _write_if_changed(folder / "labels.csv", pd.DataFrame(labels).to_csv(index=False, lineterminator="\n"))
+    write_table(folder / "labels.csv", pd.DataFrame(labels))
     return folder
 
 
 def _split(index: int) -> str:
     """Of every 20 people 11 train, 5 validate and 4 test."""
     return "test" if index % 5 == 4 else "validation" if index % 20 in (3, 8, 13, 17, 18) else "train"
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    _write_if_changed(path, table.to_csv(index=False, lineterminator="\n"))
 
 
 def _write_if_changed(path: Path, text: str) -> None:

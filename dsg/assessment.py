@@ -8,6 +8,7 @@ from typing import Any
 from datasets_dsg.evidence import Quote, check_self_harm, check_summary, find_item_evidence
 from datasets_dsg.interview import FRAME_MODALITIES
 from datasets_dsg.language import prompt_language
+from modeling_dsg.ragged import has_input
 from modeling_dsg.scales import BAND_NAMES, band_index, get_scale, is_positive, whole_points
 
 from .applicability import reasons_for_no_score, similarities
@@ -88,7 +89,7 @@ def _scores(row: Row, checkpoint: Checkpoint) -> tuple[list[str], dict[str, Any]
     scores["contributions"] = {
         name: estimate - float(predict(checkpoint.model, without(examples.inputs, [name]))["prediction"][0])
         for name in checkpoint.model.config.inputs
-        if examples.inputs[f"{name}_mask"].any()
+        if has_input(examples.inputs, name)[0]
     }
     return [], scores
 

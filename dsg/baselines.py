@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from modeling_dsg.layers import masked_mean
-
 from .examples import Examples
 from .training.linear import Floats, Linear, fit_ridge
 
@@ -21,7 +19,7 @@ BASELINE_TITLES = {
 
 
 def mean_embeddings(examples: Examples) -> Floats:
-    return masked_mean(examples.inputs["text"], examples.inputs["text_mask"]).double().numpy()
+    return examples.inputs["text"].means().double().numpy()
 
 
 @dataclass(frozen=True)

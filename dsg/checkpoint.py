@@ -12,9 +12,10 @@ from safetensors import SafetensorError
 
 from modeling_dsg import DsgConfig, DsgError, DsgModel, DsgProcessor
 from modeling_dsg.pretrained import best_device, find_pretrained
+from modeling_dsg.ragged import Inputs
 
 from .baselines import Baselines
-from .examples import Inputs, batches
+from .examples import batches
 
 FOLDS = "folds"
 
@@ -74,7 +75,7 @@ class Checkpoint:
 @torch.inference_mode()
 def predict(model: DsgModel, inputs: Inputs) -> dict[str, NDArray[np.float64]]:
     """`prediction`, `low` and `high`, with the probabilities `screening` and `severity` if those stages exist."""
-    outputs = [model(**{name: values.to(model.device) for name, values in batch.items()}) for batch in batches(inputs)]
+    outputs = [model.estimate(batch) for batch in batches(inputs)]
     joined = {name: torch.cat([output[name] for output in outputs]).double().cpu() for name in outputs[0]}
     results = {"prediction": joined["score"], "low": joined["low"], "high": joined["high"]}
     if "screening_logits" in joined:

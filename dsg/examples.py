@@ -15,9 +15,10 @@ from torch import Tensor
 from datasets_dsg.folder import Manifest, read_dataset, read_manifest
 from datasets_dsg.interview import FRAME_MODALITIES
 from modeling_dsg import DsgError, DsgProcessor
+from modeling_dsg.configuration_dsg import LLM_INPUTS
+from modeling_dsg.ragged import Inputs, Ragged
 
 Row = dict[str, Any]
-Inputs = dict[str, Tensor]
 PREDICTION_BATCH = 32
 
 
@@ -32,13 +33,7 @@ def rows_of(splits: Mapping[str, Dataset]) -> list[Row]:
 
 
 def take(inputs: Inputs, rows: Tensor | NDArray[Any] | slice) -> Inputs:
-    """Some rows, without the padding that only other rows needed."""
-    taken: Inputs = {}
-    for name in (name for name in inputs if not name.endswith("_mask")):
-        mask = inputs[f"{name}_mask"][rows]
-        steps = mask.shape[1] if name in ("summaries", "ratings") else max(1, int(mask.sum(1).max()))
-        taken |= {name: inputs[name][:, :steps][rows], f"{name}_mask": mask[:, :steps]}
-    return taken
+    return {name: values[rows] for name, values in inputs.items()}
 
 
 def batches(inputs: Inputs) -> Iterator[Inputs]:
@@ -48,9 +43,15 @@ def batches(inputs: Inputs) -> Iterator[Inputs]:
 
 
 def without(inputs: Inputs, names: Collection[str]) -> Inputs:
-    """The same rows as if these inputs were missing. The ratings go with the summaries."""
-    hidden = {*names, *["ratings"] * ("summaries" in names)} & inputs.keys()
-    return inputs | {key: torch.zeros_like(inputs[key]) for name in hidden for key in (name, f"{name}_mask")}
+    """The same rows as if these inputs were missing. All else from the LLM goes with the summaries."""
+    hidden = {*names, *LLM_INPUTS * ("summaries" in names)}
+    return {
+        name: _emptied(values) if name.removesuffix("_mask") in hidden else values for name, values in inputs.items()
+    }
+
+
+def _emptied(values: Ragged | Tensor) -> Ragged | Tensor:
+    return values.map(lambda steps: steps[:0]) if isinstance(values, Ragged) else torch.zeros_like(values)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Examples:
 
     @classmethod
     def encode(cls, rows: Sequence[Row], processor: DsgProcessor) -> "Examples":
-        return cls(rows, dict(processor(rows)))
+        return cls(rows, processor.encode(rows))
 
     def __len__(self) -> int:
         return len(self.rows)

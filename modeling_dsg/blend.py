@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from .configuration_dsg import DsgConfig
 from .layers import masked_mean
+from .ragged import Inputs
 from .scales import POSITIVE_FROM, get_scale
 
 RATING_FEATURES = 3
@@ -19,13 +20,15 @@ RATING_FEATURES = 3
 def block_sizes(config: DsgConfig) -> dict[str, int]:
     """The linear model's groups of features. Each group earns its own share of the weight."""
     from_llm = {"summaries": config.text_size, "ratings": RATING_FEATURES * len(get_scale(config.scale).items)}
+    if config.use_impression:
+        from_llm["impression"] = config.impression_size
     return config.modalities | (from_llm if config.use_summary else {})
 
 
-def linear_features(config: DsgConfig, inputs: Mapping[str, Tensor]) -> Tensor:
-    """(B, features) from scaled inputs. A missing group is NaN."""
-    blocks = []
-    for name in block_sizes(config):
+def linear_features(config: DsgConfig, inputs: Inputs) -> Tensor:
+    """(B, features) from scaled inputs, in the order of `block_sizes`. A missing group is NaN."""
+    blocks = [inputs[name].means() for name in config.modalities]
+    for name in list(block_sizes(config))[len(blocks) :]:
         values, mask = inputs[name], inputs[f"{name}_mask"]
         block = _rating_features(values) if name == "ratings" else masked_mean(values, mask)
         blocks.append(block.masked_fill(~mask.any(1, keepdim=True), torch.nan))
@@ -69,7 +72,7 @@ class Blend(nn.Module):
             self.register_buffer(name, torch.zeros(size))
         self.calibrations = nn.ModuleDict({stage: Calibration(n) for stage, n in stages.items() if stage != "score"})
 
-    def forward(self, outputs: Mapping[str, Tensor], inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def forward(self, outputs: Mapping[str, Tensor], inputs: Inputs) -> dict[str, Tensor]:
         linear = (linear_features(self.config, inputs) - self.centre).nan_to_num() @ self.weights + self.intercept
         score = self.network_share * outputs["score"] + linear[:, None]
         return {stage: fit(outputs[stage], score) for stage, fit in self.calibrations.items()} | {"score": score}

@@ -13,6 +13,8 @@ MODALITIES = ("text", "audio", "video")
 STAGES = ("screening", "severity", "score")
 # The order of the second axis of `summaries`.
 SUMMARY_COLUMNS = ("summary_screening", "summary_severity_negative", "summary_severity_positive", "summary_note")
+# The model's inputs that come from the LLM. They are left out together.
+LLM_INPUTS = ("summaries", "ratings", "impression")
 # An item's rating is 0, 1, 2, 3 or "not discussed".
 RATING_OUTCOMES = 5
 
@@ -23,6 +25,7 @@ class DsgConfig(PreTrainedConfig):
     Attributes:
         text_size: Width of a turn's or a summary's embedding.
         audio_size: Width of a pooled audio step; 0 if there is none. Likewise `video_size`.
+        impression_size: Width of the LLM's impression, which only the blend uses; 0 if a server wrote the summaries.
         use_text: With `use_audio`, `use_video` and `use_summary`, the switches of Table 3.
         use_gate: With `use_cross_attention` and `use_attention_pooling`, the switches of Table 4.
         score_summary: The stage whose summary guides the score (Table 5).
@@ -41,6 +44,7 @@ class DsgConfig(PreTrainedConfig):
     text_size: int = 1024
     audio_size: int = 0
     video_size: int = 0
+    impression_size: int = 0
     hidden_size: int = 128
     num_attention_heads: int = 4
     num_encoder_layers: int = 1
@@ -80,6 +84,10 @@ class DsgConfig(PreTrainedConfig):
         """The modalities in use, with their widths."""
         sizes = {name: getattr(self, f"{name}_size") for name in MODALITIES if getattr(self, f"use_{name}")}
         return {name: size for name, size in sizes.items() if size}
+
+    @property
+    def use_impression(self) -> bool:
+        return self.use_blend and self.use_summary and self.impression_size > 0
 
     @property
     def inputs(self) -> list[str]:

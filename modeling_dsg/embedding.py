@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -20,7 +20,26 @@ from .store import Store, digest
 MAX_WINDOW = 2048
 TOKENS_PER_BATCH = 2048
 TEXTS_PER_SAVE = 512
+# On a CPU, one more call costs about as much as this many tokens.
+MAX_PADDING = 64
 POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls", "pooling_mode_lasttoken": "lasttoken"}
+
+
+def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
+    """Indices in batches of like length, longest first."""
+    batch: list[int] = []
+    padding = 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        longest = lengths[batch[0] if batch else index]
+        padding += longest - lengths[index]
+        if batch and (
+            (len(batch) + 1) * longest > TOKENS_PER_BATCH or (padding > MAX_PADDING and device.type == "cpu")
+        ):
+            yield batch
+            batch, padding = [], 0
+        batch.append(index)
+    if batch:
+        yield batch
 
 
 class Embedder:
@@ -95,11 +114,10 @@ class Embedder:
 
     @torch.inference_mode()
     def _embed(self, texts: list[str]) -> NDArray[np.float32]:
-        parts = sorted(self._parts(texts), key=lambda part: len(part[1]), reverse=True)
+        parts = self._parts(texts)
         sums = torch.zeros(len(texts), self.size)
-        while parts:
-            count = max(1, TOKENS_PER_BATCH // max(1, len(parts[0][1])))
-            batch, parts = parts[:count], parts[count:]
+        for chosen in batches_by_length([len(tokens) for _, tokens in parts], self.model.device):
+            batch = [parts[index] for index in chosen]
             inputs = self.tokenizer.pad({"input_ids": [tokens for _, tokens in batch]}, return_tensors="pt")
             states = self.model(**inputs.to(self.model.device)).last_hidden_state
             lengths = inputs.attention_mask.sum(1)

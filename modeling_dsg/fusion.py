@@ -1,12 +1,14 @@
 """One stage of the paper: equations 1 to 5 and the predictor."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .configuration_dsg import MODALITIES, DsgConfig
-from .layers import Attention, Encoder, masked_mean, mlp, sinusoids
+from .layers import Attention, Encoder, mlp, sinusoids
+from .ragged import Packing, Ragged, concatenate
 
 
 class ModalityEncoder(nn.Module):
@@ -17,13 +19,11 @@ class ModalityEncoder(nn.Module):
         self.project = mlp(size, config.hidden_size, config.hidden_size)
         self.encoder = Encoder(config, config.num_encoder_layers)
 
-    def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
-        steps = self.project(steps)
-        # Counting only real steps makes the side of the padding irrelevant.
-        positions = (mask.cumsum(1) - 1).clamp(min=0)
-        return self.encoder(
-            steps + sinusoids(steps.shape[1], steps.shape[2], steps.device)[positions].to(steps.dtype), mask
-        )
+    def forward(self, interviews: Ragged) -> tuple[Tensor, Packing]:
+        steps = self.project(interviews.packed())
+        packing = Packing(interviews.lengths, steps.device)
+        waves = sinusoids(max(packing.lengths), steps.shape[1], steps.device).to(steps.dtype)
+        return self.encoder(steps + waves.index_select(0, packing.positions), packing), packing
 
 
 class AttentionPooling(nn.Module):
@@ -34,10 +34,10 @@ class AttentionPooling(nn.Module):
         self.cls = nn.Parameter(torch.zeros(1, 1, config.hidden_size))
         self.encoder = Encoder(config, config.num_fusion_layers)
 
-    def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
-        steps = torch.cat([self.cls.expand(len(steps), -1, -1), steps], 1)
-        mask = torch.cat([mask.new_ones(len(mask), 1), mask], 1)
-        return self.encoder(steps, mask, rows=slice(1))[:, 0]
+    def forward(self, steps: Tensor, packing: Packing) -> Tensor:
+        batch = len(packing.lengths)
+        cls = self.cls[0].expand(batch, -1), Packing([1] * batch, steps.device)
+        return self.encoder(*concatenate([cls, (steps, packing)]), first_only=True)
 
 
 class CrossAttention(nn.Module):
@@ -51,11 +51,11 @@ class CrossAttention(nn.Module):
         self.value = nn.Linear(config.hidden_size, config.hidden_size)
         self.output = nn.Linear(config.hidden_size, config.hidden_size)
 
-    def forward(self, summary: Tensor, steps: Tensor, mask: Tensor) -> list[Tensor]:
+    def forward(self, summary: Tensor, steps: Tensor, packing: Packing) -> list[Tensor]:
         z2 = self.output(self.value(summary))
         if self.residual:
-            z2 = masked_mean((steps + z2[:, None]).relu(), mask)
-        return [self.summary_to_steps(summary[:, None], steps, mask)[:, 0], z2]
+            z2 = packing.mean((steps + packing.to_steps(z2)).relu_())
+        return [self.summary_to_steps.pool(summary, steps, packing), z2]
 
 
 class StageNetwork(nn.Module):
@@ -73,8 +73,8 @@ class StageNetwork(nn.Module):
         parts = config.use_summary + bool(config.modalities) + 2 * (self.cross_attention is not None)
         self.head = mlp(parts * width, width, outputs, config.dropout)
 
-    def forward(self, inputs: Mapping[str, Tensor], summary: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the outputs (B, outputs) and the gates (B, 3), from scaled steps, their masks and a summary."""
+    def forward(self, inputs: Mapping[str, Any], summary: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the outputs (B, outputs) and the gates (B, 3), from each modality's scaled steps and a summary."""
         fused = []
         gates = summary.new_ones(len(summary), len(MODALITIES))
         if self.summary is not None:
@@ -83,13 +83,12 @@ class StageNetwork(nn.Module):
         if self.gate is not None:
             gates = self.gate(summary).sigmoid()  # Equation 2
         if self.encoders:
-            gated = [
-                encoder(inputs[name], inputs[f"{name}_mask"]) * gates[:, MODALITIES.index(name), None, None]
-                for name, encoder in self.encoders.items()
-            ]
-            steps = torch.cat(gated, 1)  # H_cat
-            mask = torch.cat([inputs[f"{name}_mask"] for name in self.encoders], 1)
-            fused.append(masked_mean(steps, mask) if self.pooling is None else self.pooling(steps, mask))
+            gated = []
+            for name, encoder in self.encoders.items():
+                steps, packing = encoder(inputs[name])
+                gated.append((steps * packing.to_steps(gates[:, MODALITIES.index(name), None]), packing))
+            steps, packing = concatenate(gated)  # H_cat
+            fused.append(packing.mean(steps) if self.pooling is None else self.pooling(steps, packing))
             if self.cross_attention is not None:
-                fused += self.cross_attention(summary, steps, mask)
+                fused += self.cross_attention(summary, steps, packing)
         return self.head(torch.cat(fused, 1)), gates  # Equation 5

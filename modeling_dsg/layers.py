@@ -1,23 +1,23 @@
 """Transformer parts.
 
-Shapes here and in `fusion.py`: B interviews, L steps, Q queries, D = hidden_size. A mask is True at real steps.
+Shapes here and in `fusion.py`: B interviews, N steps of them all end to end, L steps of one, D = hidden_size.
 """
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import linear, scaled_dot_product_attention
 
 from .configuration_dsg import DsgConfig
-
-# From here on, arithmetic costs more than the calls that start it.
-LONG_SEQUENCE = 32
+from .ragged import Packing
 
 
 def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
+    layers = nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(hidden, outputs)
+    return nn.Sequential(*layers)
 
 
 def masked_mean(steps: Tensor, mask: Tensor) -> Tensor:
+    """Over the second axis. A mask is True at real steps."""
     return (steps * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
 
 
@@ -25,6 +25,17 @@ def sinusoids(length: int, width: int, device: torch.device) -> Tensor:
     rates = 10_000 ** -torch.arange(0, width, 2, device=device).div(width)
     angles = torch.arange(length, device=device)[:, None] * rates
     return torch.cat([angles.sin(), angles.cos()], 1)
+
+
+class Dropout(nn.Dropout):
+    """PyTorch's CPU kernel draws a random number for each value, on one core. This makes four of each draw."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or not 0 < self.p < 1 or values.device.type != "cpu":
+            return super().forward(values)
+        draws = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[: values.numel()].view(values.shape) >= int((self.p - 0.5) * 2**16)
+        return values * kept.view(torch.uint8).to(values.dtype).div_(1 - self.p)
 
 
 class Attention(nn.Module):
@@ -35,29 +46,34 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(config.hidden_size, 2 * config.hidden_size)
         self.output = nn.Linear(config.hidden_size, config.hidden_size)
 
-    def forward(self, queries: Tensor, steps: Tensor, mask: Tensor) -> Tensor:
-        """(B, Q, D) from (B, Q, D), (B, L, D) and (B, L). A row without real steps gives zeros."""
-        query = self.query(queries).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        # Some kernels return NaN for a row that is masked throughout.
-        present = mask.any(1, keepdim=True)
-        visible = (mask | ~present)[:, None, None]
-        if queries.shape[1] == 1 and steps.shape[1] > LONG_SEQUENCE:
-            attended = self._attend_once(query, steps, visible)
-        else:
-            key, value = self.key_value(steps).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
-            attended = scaled_dot_product_attention(query, key, value, visible)
-        return self.output(attended.transpose(1, 2).flatten(2)) * present[..., None]
+    def forward(self, steps: Tensor, packing: Packing) -> Tensor:
+        """(N, D): each step attends to those of its own interview."""
+        to_key, to_value = self.key_value.weight.chunk(2)
+        # The keys' bias shifts all of a query's scores alike, which the softmax ignores.
+        projected = self.query(steps), linear(steps, to_key), linear(steps, to_value, self.key_value.bias.chunk(2)[1])
+        attended = []
+        for block in zip(*map(packing.blocks, projected), strict=True):
+            query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in block)
+            attended.append(scaled_dot_product_attention(query, key, value, packing.visible).transpose(1, 2))
+        return self.output(packing.join(attended).flatten(1))
 
-    def _attend_once(self, query: Tensor, steps: Tensor, visible: Tensor) -> Tensor:
-        """The same for a single query, projecting it and the pooled steps instead of every step.
+    def pool(self, query: Tensor, steps: Tensor, packing: Packing) -> Tensor:
+        """(B, D) from one query an interview. One without steps gives zeros.
 
-        The keys' bias shifts all scores alike, which the softmax ignores.
+        It projects the query and the pooled steps instead of every step, to the same result.
         """
-        to_key, to_value = self.key_value.weight.view(2, self.heads, query.shape[3], -1)
-        scores = torch.einsum("bhe,hed->bhd", query[:, :, 0] * query.shape[3] ** -0.5, to_key) @ steps.mT
-        pooled = scores.masked_fill(~visible[:, 0], -torch.inf).softmax(2) @ steps
-        bias = self.key_value.bias.view(2, self.heads, -1)[1]
-        return (torch.einsum("bhd,hed->bhe", pooled, to_value) + bias)[:, :, None]
+        to_key, to_value = self.key_value.weight.view(2, self.heads, -1, steps.shape[1])
+        by_head = self.query(query).unflatten(1, (self.heads, -1)).transpose(0, 1)
+        probes = (by_head @ to_key).transpose(0, 1)[:, None]  # (B, 1, heads, D)
+        blocks = packing.blocks(steps)
+        pooled = [
+            scaled_dot_product_attention(
+                own, block[:, None], block[:, None], packing.visible, scale=to_key.shape[1] ** -0.5
+            )
+            for own, block in zip(probes.chunk(len(blocks)), blocks, strict=True)
+        ]
+        values = (torch.cat(pooled)[:, 0].transpose(0, 1) @ to_value.mT).transpose(0, 1).flatten(1)
+        return self.output(values + self.key_value.bias.chunk(2)[1]) * (packing.counts > 0)
 
 
 class EncoderLayer(nn.Module):
@@ -69,11 +85,16 @@ class EncoderLayer(nn.Module):
         self.attention = Attention(config)
         self.feed_forward_norm = nn.LayerNorm(config.hidden_size)
         self.feed_forward = mlp(config.hidden_size, config.intermediate_size, config.hidden_size)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
-    def forward(self, steps: Tensor, mask: Tensor, rows: slice) -> Tensor:
+    def forward(self, steps: Tensor, packing: Packing, first_only: bool) -> Tensor:
         normed = self.attention_norm(steps)
-        steps = steps[:, rows] + self.dropout(self.attention(normed[:, rows], normed, mask))
+        if first_only:
+            steps = steps.index_select(0, packing.counts[:, 0].cumsum(0) - packing.counts[:, 0])
+            attended = self.attention.pool(self.attention_norm(steps), normed, packing)
+        else:
+            attended = self.attention(normed, packing)
+        steps = steps + self.dropout(attended)
         return steps + self.dropout(self.feed_forward(self.feed_forward_norm(steps)))
 
 
@@ -83,8 +104,8 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(depth))
         self.norm = nn.LayerNorm(config.hidden_size)
 
-    def forward(self, steps: Tensor, mask: Tensor, rows: slice = slice(None)) -> Tensor:
-        """Encode (B, L, D). The last layer computes only `rows`, which saves most of its work for [CLS]."""
+    def forward(self, steps: Tensor, packing: Packing, first_only: bool = False) -> Tensor:
+        """(N, D), or (B, D) for each interview's first step alone, which spares most of the last layer's work."""
         for depth, layer in enumerate(self.layers, 1):
-            steps = layer(steps, mask, rows if depth == len(self.layers) else slice(None))
+            steps = layer(steps, packing, first_only and depth == len(self.layers))
         return self.norm(steps)

@@ -1,6 +1,6 @@
 """The cascade of screening, severity and score, as one transformers model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,10 @@ from transformers import PreTrainedModel, initialization
 from transformers.utils import ModelOutput
 
 from .blend import Blend
-from .configuration_dsg import RATING_OUTCOMES, SUMMARY_COLUMNS, DsgConfig
+from .configuration_dsg import LLM_INPUTS, RATING_OUTCOMES, SUMMARY_COLUMNS, DsgConfig
 from .fusion import AttentionPooling, StageNetwork
 from .losses import stage_loss
+from .ragged import Inputs, Ragged, has_input
 from .scales import BAND_STARTS, get_scale
 from .scaling import Scaler
 
@@ -50,6 +51,8 @@ class DsgModel(PreTrainedModel):
         super().__init__(config)
         self.scale = get_scale(config.scale)
         self.sizes = config.modalities | {"summaries": config.text_size}
+        if config.use_impression:
+            self.sizes["impression"] = config.impression_size
         self.scalers = nn.ModuleDict({name: Scaler(size) for name, size in (self.sizes | {"labels": 1}).items()})
         stages = {stage: outputs for stage, outputs in STAGE_OUTPUTS.items() if stage in config.stages}
         self.members = nn.ModuleList(
@@ -70,25 +73,38 @@ class DsgModel(PreTrainedModel):
         else:
             super()._init_weights(module)
 
-    def fit_scalers(self, inputs: Mapping[str, Tensor], labels: Tensor) -> None:
-        for name, scaler in self.scalers.items():
-            values = labels[:, None] if name == "labels" else inputs[name][inputs[f"{name}_mask"]]
-            scaler.fit(values, per_feature=name in ("audio", "video"))
+    def fit_scalers(self, inputs: Inputs, labels: Tensor) -> None:
+        self.scalers["labels"].fit([labels[:, None]], per_feature=False)
+        for name in self.sizes:
+            parts = [inputs[name][inputs[f"{name}_mask"]]] if name in LLM_INPUTS else inputs[name].rows
+            self.scalers[name].fit(parts, per_feature=name not in ("text", "summaries"))
 
-    def scale_inputs(self, inputs: Mapping[str, Tensor | None]) -> dict[str, Tensor]:
-        """Standardise. An input that is left out counts as missing, and a mask that is left out as all real."""
-        batch = next(len(values) for values in inputs.values() if values is not None)
+    def scale_inputs(self, inputs: Inputs) -> Inputs:
+        """Standardised, and on the model's device."""
+        inputs = {name: values.to(self.device) for name, values in inputs.items()}
+        for name in self.sizes:
+            if name in LLM_INPUTS:
+                inputs[name] = self.scalers[name](inputs[name]) * inputs[f"{name}_mask"][..., None]
+            else:
+                inputs[name] = inputs[name].map(self.scalers[name])
+        return inputs
+
+    def _unpadded(self, given: dict[str, tuple[Tensor | None, Tensor | None]]) -> Inputs:
+        """An input that is left out counts as missing, and a mask that is left out as all real."""
+        batch = next(len(values) for values, _ in given.values() if values is not None)
         fixed_steps = {"summaries": len(SUMMARY_COLUMNS), "ratings": len(self.scale.items)}
-        scaled = {}
+        inputs: Inputs = {}
         for name, size in (self.sizes | {"ratings": RATING_OUTCOMES}).items():
-            values, mask = inputs.get(name), inputs.get(f"{name}_mask")
+            values, mask = given[name]
             if values is None or not values.shape[1]:
                 values = torch.zeros(batch, fixed_steps.get(name, 1), size, device=self.device)
                 mask = values[..., 0]
             mask = values.new_ones(values.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
-            scaled[name] = self.scalers[name](values, mask) if name in self.scalers else values
-            scaled[f"{name}_mask"] = mask
-        return scaled
+            if name in LLM_INPUTS:
+                inputs |= {name: values, f"{name}_mask": mask}
+            else:
+                inputs[name] = Ragged.from_padded(values, mask)
+        return inputs
 
     def guiding_summary(self, stage: str, summaries: Tensor, screened_positive: Tensor | None) -> Tensor:
         source = self.config.score_summary if stage == "score" else stage
@@ -114,6 +130,8 @@ class DsgModel(PreTrainedModel):
         summaries_mask: Tensor | None = None,
         ratings: Tensor | None = None,
         ratings_mask: Tensor | None = None,
+        impression: Tensor | None = None,
+        impression_mask: Tensor | None = None,
         labels: Tensor | None = None,
     ) -> DsgOutput:
         """Run the stages in turn on what `DsgProcessor` returns.
@@ -123,13 +141,17 @@ class DsgModel(PreTrainedModel):
             text_mask: (B, turns), True at real steps, like the other masks.
             summaries: (B, 4, text_size), in the order of `SUMMARY_COLUMNS`.
             ratings: (B, items, 5), the LLM's chances for each item. The paper's recipe ignores them.
+            impression: (B, 1, impression_size), a local LLM's state. The paper's recipe ignores it too.
             labels: (B,) Questionnaire scores. They affect nothing but the loss.
         """
-        inputs = self.scale_inputs(
-            {"text": text, "audio": audio, "video": video, "summaries": summaries, "ratings": ratings}
-            | {"text_mask": text_mask, "audio_mask": audio_mask, "video_mask": video_mask}
-            | {"summaries_mask": summaries_mask, "ratings_mask": ratings_mask}
-        )
+        steps = {"text": (text, text_mask), "audio": (audio, audio_mask), "video": (video, video_mask)}
+        from_llm = {"summaries": (summaries, summaries_mask), "ratings": (ratings, ratings_mask)}
+        from_llm["impression"] = (impression, impression_mask)
+        return self.estimate(self._unpadded(steps | from_llm), labels)
+
+    def estimate(self, inputs: Inputs, labels: Tensor | None = None) -> DsgOutput:
+        """`forward` without padding, on what `DsgProcessor.encode` returns."""
+        inputs = self.scale_inputs(inputs)
         outputs, gates = self.cascade(inputs, range(len(self.members)))
         loss = None
         if labels is not None:
@@ -148,7 +170,7 @@ class DsgModel(PreTrainedModel):
             gates=gates,
         )
 
-    def cascade(self, inputs: Mapping[str, Tensor], members: Sequence[int]) -> tuple[dict[str, Tensor], Tensor]:
+    def cascade(self, inputs: Inputs, members: Sequence[int]) -> tuple[dict[str, Tensor], Tensor]:
         """Each stage's output and the gates, averaged over `members`, from scaled inputs."""
         outputs, gates, screened_positive = {}, [], None
         for stage in self.members[0]:
@@ -160,8 +182,8 @@ class DsgModel(PreTrainedModel):
                 screened_positive = outputs[stage].argmax(1).bool()
         return outputs | {"score": self.in_points(outputs["score"])}, torch.stack(gates, 1)
 
-    def _margins(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        present = {name: inputs[f"{name}_mask"].any(1).tolist() for name in self.config.inputs}
+    def _margins(self, inputs: Inputs) -> Tensor:
+        present = {name: has_input(inputs, name) for name in self.config.inputs}
         # Summaries count as there only if the LLM gave all that it was asked for.
         if self.config.use_summary:
             present["summaries"] = (inputs["summaries_mask"].all(1) & inputs["ratings_mask"].all(1)).tolist()

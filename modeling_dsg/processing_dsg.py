@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchFeature, ProcessorMixin
 
-from .configuration_dsg import RATING_OUTCOMES, SUMMARY_COLUMNS
+from .configuration_dsg import MODALITIES, RATING_OUTCOMES, SUMMARY_COLUMNS
 from .embedding import Embedder, shared_embedder
 from .errors import DsgError
 from .pretrained import FOLDER_REVISION, Pretrained, find_pretrained
+from .ragged import Inputs, Ragged
+from .scales import get_scale
 
 Row = Mapping[str, Any]
 FRAME_POOLING = "mean and standard deviation over each turn"
@@ -35,6 +36,7 @@ class DsgProcessor(ProcessorMixin):
         embedder: The embedder's `name` and `revision`.
         feature_names: For audio and video, the pooled features in the model's order.
         summarized_by: The LLM, its settings and the prompts, as in the dataset column of that name.
+        impression_size: The width of the LLM's impression; 0 for a server, which gives none.
     """
 
     def __init__(
@@ -42,12 +44,14 @@ class DsgProcessor(ProcessorMixin):
         embedder: dict[str, str],
         feature_names: dict[str, list[str]],
         summarized_by: dict[str, Any],
+        impression_size: int = 0,
         frame_pooling: str = FRAME_POOLING,
     ) -> None:
         super().__init__()
         self.embedder = embedder
         self.feature_names = feature_names
         self.summarized_by = summarized_by
+        self.impression_size = impression_size
         self.frame_pooling = frame_pooling
         self._source: Pretrained | None = None
 
@@ -68,26 +72,29 @@ class DsgProcessor(ProcessorMixin):
 
     def __call__(self, rows: Row | Iterable[Row], return_tensors: str = "pt") -> BatchFeature:  # type: ignore[override]
         """Take one row, a list of rows, a `Dataset` or a slice of one, and return a padded batch."""
-        rows = _as_rows(rows)
+        batch = self.encode(_as_rows(rows))
+        for name in batch.keys() & set(MODALITIES):
+            batch[name], batch[f"{name}_mask"] = batch[name].padded()
+        return BatchFeature(batch, tensor_type=return_tensors)
+
+    def encode(self, rows: Sequence[Row]) -> Inputs:
+        """The same without padding, so that one long interview costs the others nothing."""
         self._check_summaries(rows)
         summaries = [row[column] for row in rows for column in SUMMARY_COLUMNS]
         turns = [turn for row in rows for turn in row["text"]]
         vectors = torch.from_numpy(self.load_embedder()([*turns, *filter(None, summaries)]))
 
         given = torch.tensor([bool(summary) for summary in summaries]).view(len(rows), -1)
-        batch = {"summaries": vectors.new_zeros(*given.shape, vectors.shape[1]), "summaries_mask": given}
+        batch: Inputs = {"summaries": vectors.new_zeros(*given.shape, vectors.shape[1]), "summaries_mask": given}
         batch["summaries"][given] = vectors[len(turns) :]
-        batch |= _ratings(rows)
-        steps = {"text": vectors[: len(turns)].split([len(row["text"]) for row in rows])}
-        steps |= {
-            name: tuple(self.select_features(row, name) for row in rows)
-            for name, kept in self.feature_names.items()
-            if kept
-        }
-        for name, sequences in steps.items():
-            batch[name] = pad_sequence(list(sequences), batch_first=True)
-            batch[f"{name}_mask"] = torch.arange(batch[name].shape[1]) < torch.tensor([[len(s)] for s in sequences])
-        return BatchFeature(batch, tensor_type=return_tensors)
+        items = len(get_scale(rows[0]["scale"]).items)
+        batch["ratings"], batch["ratings_mask"] = _stacked(rows, "item_probabilities", items, RATING_OUTCOMES)
+        if self.impression_size:
+            batch["impression"], batch["impression_mask"] = _stacked(rows, "impression", 1, self.impression_size)
+        batch["text"] = Ragged(vectors[: len(turns)].split([len(row["text"]) for row in rows]))
+        for name in filter(self.feature_names.get, self.feature_names):
+            batch[name] = Ragged([self.select_features(row, name) for row in rows])
+        return batch
 
     def _check_summaries(self, rows: Sequence[Row]) -> None:
         for record in {row.get("summarized_by") for row in rows}:
@@ -114,11 +121,14 @@ class DsgProcessor(ProcessorMixin):
         return torch.from_numpy(values[:, [columns[name.casefold()] for name in wanted]])
 
 
-def _ratings(rows: Sequence[Row]) -> dict[str, Tensor]:
-    """(B, items, 5) chances."""
-    given = [torch.tensor(np.array([*row["item_probabilities"]], np.float32)).view(-1, RATING_OUTCOMES) for row in rows]
-    ratings = pad_sequence(given, batch_first=True)
-    return {"ratings": ratings, "ratings_mask": ratings.sum(2) > 0}
+def _stacked(rows: Sequence[Row], column: str, steps: int, size: int) -> tuple[Tensor, Tensor]:
+    """(B, steps, size) and its mask. A row in which the LLM left the column empty is masked."""
+    given = torch.tensor([len(row[column]) > 0 for row in rows])
+    values = torch.zeros(len(rows), steps, size)
+    values[given] = torch.from_numpy(np.array([[*row[column]] for row in rows if len(row[column])], np.float32)).view(
+        -1, steps, size
+    )
+    return values, given[:, None].repeat(1, steps)
 
 
 def _as_rows(rows: Row | Iterable[Row]) -> list[Row]:

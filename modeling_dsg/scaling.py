@@ -1,5 +1,7 @@
 """Input scaling, fitted on training rows and saved with the weights."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -18,13 +20,13 @@ class Scaler(nn.Module):
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("spread", torch.ones(size))
 
-    def fit(self, values: Tensor, per_feature: bool) -> None:
-        values = values.double()
-        self.mean.copy_(values.nanmean(0).nan_to_num())
-        variance = ((values - self.mean) ** 2).nanmean(0).nan_to_num()
+    def fit(self, parts: Sequence[Tensor], per_feature: bool) -> None:
+        """`parts` are (steps, size) each, and are never joined: all of a study's steps in doubles are large."""
+        known = torch.as_tensor(sum(part.isfinite().sum(0) for part in parts)).clamp(min=1)
+        self.mean.copy_(sum(part.double().nansum(0) for part in parts) / known)
+        variance = sum((part.double() - self.mean).square().nansum(0) for part in parts) / known
         spread = (variance if per_feature else variance.mean()).sqrt()
         self.spread.copy_(torch.where(spread > 1e-6 * self.mean.abs().clamp(min=1e-6), spread, 1.0))
 
-    def forward(self, values: Tensor, mask: Tensor) -> Tensor:
-        scaled = ((values - self.mean) / self.spread).nan_to_num().clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
-        return scaled * mask[..., None]
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.spread).nan_to_num().clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)

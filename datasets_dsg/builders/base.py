@@ -17,7 +17,7 @@ from modeling_dsg.pretrained import file_stamp, public_name
 from modeling_dsg.scales import Scale
 from modeling_dsg.store import cache_folder, digest
 
-from ..interview import FRAME_MODALITIES, SPLITS, Interview, Label, interview_features
+from ..interview import FRAME_MODALITIES, ROWS_PER_WRITE, SPLITS, Interview, Label, interview_features
 from ..options import ReadOptions
 from ..recordings.files import EXTRACTOR, is_own_voice, is_recording
 from ..splits import assign_splits
@@ -61,6 +61,8 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
     """Use as `Builder(source, **options).build()`, with the fields of `ReadOptions` as options."""
 
     BUILDER_CONFIG_CLASS = InterviewConfig
+    # Rows wait in memory until they are written, and one with CNN features takes megabytes.
+    DEFAULT_WRITER_BATCH_SIZE = ROWS_PER_WRITE
     corpus: ClassVar[str]
     # The choices for --audio and --video, default first.
     feature_sets: ClassVar[dict[str, tuple[str, ...]]] = {}

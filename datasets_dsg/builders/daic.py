@@ -133,7 +133,7 @@ class DaicBuilder(InterviewBuilder):
             if (role := role_of(member.name)) == TRANSCRIPT:
                 limits.check_size(member.name, len(member.content), limits.TRANSCRIPT_BYTES)
                 turns = cls.read_turns(member, Path(member.name).name[:3], repairs)
-            elif member.content.strip():
+            elif not member.is_blank:
                 streams[role] = cls.read_stream(member, roles[role][1])
         if turns is None:
             raise DsgError(f"{files[0]}: this participant has no transcript.")

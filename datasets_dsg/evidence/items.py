@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from heapq import nlargest
 
 import numpy as np
 
@@ -11,15 +12,15 @@ from modeling_dsg.scales import ITEMS
 
 from ..language import count_words, language_of
 from ..summaries.ratings import STATUSES
-from .examples import Classifier, read_examples
+from .classifier import Floats, load_classifier, read_examples, readable
 from .judge import judge_for
+from .people import is_about_someone_else
 from .statements import (
     OPEN_QUESTION,
     Quote,
     as_statement,
     clauses,
     cleaned,
-    is_about_someone_else,
     is_fluent,
     short_answer,
     statements,
@@ -78,18 +79,23 @@ def _candidates(turns: Sequence[str], questions: Sequence[str]) -> list[Candidat
     return candidates
 
 
-@cache
-def _classifier(language: str) -> Classifier:
-    """The classes are each item reported and then denied, and last the unrelated."""
+def item_examples(language: str) -> dict[tuple[str, str], list[str]]:
+    """The item classifier's classes: each item reported and then denied, and last the unrelated."""
     examples = read_examples("item")
     classes = {(item, status): examples[item][status] for item in ITEMS for status in (REPORTED, DENIED)}
-    return Classifier(classes | {"unrelated": examples["unrelated"]}, language, sharpness=2)
+    classes["unrelated", NOT_DISCUSSED] = examples["unrelated"]
+    return {label: readable(texts, language) for label, texts in classes.items()}
 
 
 @cache
-def _question_classifier(language: str) -> Classifier:
-    examples = read_examples("question")
-    return Classifier({name: examples[name] for name in (*ITEMS, "unrelated")}, language, sharpness=2)
+def _claims(language: str) -> dict[tuple[str, str], dict[str, Floats]]:
+    """Each class's examples in the interview's language, with their embeddings."""
+    vectors = iter(load_classifier("item", language).known)
+    embedded = {label: [(text, next(vectors)) for text in texts] for label, texts in item_examples(language).items()}
+    return {
+        label: {text: vector for text, vector in own if text.isascii() != (language == "zh")}
+        for label, own in embedded.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -105,7 +111,7 @@ class Topic:
 
 
 def _topics(candidates: Sequence[Candidate], language: str) -> Iterator[Topic]:
-    classifier = _classifier(language)
+    classifier = load_classifier("item", language)
     parts = [[part for part in clauses(own.premise) if not is_about_someone_else(part)] for own in candidates]
     scores = np.split(classifier([part for own in parts for part in own]), np.cumsum(list(map(len, parts))))
     for candidate, own_parts, own in zip(candidates, parts, scores, strict=False):
@@ -115,7 +121,7 @@ def _topics(candidates: Sequence[Candidate], language: str) -> Iterator[Topic]:
             continue
         asked = np.zeros(len(ITEMS))
         if candidate.question:
-            asked = _question_classifier(language)([candidate.question])[0, :-1].clip(0, MAX_ASKED)
+            asked = load_classifier("question", language)([candidate.question])[0, :-1].clip(0, MAX_ASKED)
         topical = np.where((topics >= MIN_OWN_TOPIC) & (topics + asked > unrelated), topics + asked, 0)
         for item in np.flatnonzero(topical.max(0) >= max(MIN_TOPIC, SECOND_ITEM_SHARE * topical.max())):
             part = topical[:, item].argmax()
@@ -127,14 +133,13 @@ def _topics(candidates: Sequence[Candidate], language: str) -> Iterator[Topic]:
 
 def _findings(candidates: Sequence[Candidate], language: str) -> Iterator[tuple[str, str, Quote]]:
     """The examples say which item a statement is about. They and the NLI model say whether it is reported."""
-    classifier, judge = _classifier(language), judge_for(language)
+    judge = judge_for(language)
     topics = list(_topics(candidates, language))
     pairs = []
-    for topic in topics:
+    for topic, vector in zip(topics, judge.embedder([topic.clause for topic in topics]), strict=True):
         for status in (REPORTED, DENIED):
-            claims = [text for text in classifier.examples[topic.item, status] if text.isascii() != (language == "zh")]
-            nearest = np.argsort(-judge.similarities([topic.clause], claims)[0])[:CLAIMS_PER_STATUS]
-            pairs += [(topic.clause, claims[index]) for index in nearest]
+            likeness = {claim: known @ vector for claim, known in _claims(language)[topic.item, status].items()}
+            pairs += [(topic.clause, claim) for claim in nlargest(CLAIMS_PER_STATUS, likeness, likeness.__getitem__)]
     inferred = np.array(judge.inferences(pairs)).reshape(len(topics), 2, CLAIMS_PER_STATUS, 2)
     for topic, chances in zip(topics, inferred, strict=True):
         follows, contradicted = chances[..., 0].max(1), chances[..., 1].min(1)

@@ -66,5 +66,9 @@ def _judge(models: tuple[str, str]) -> Judge:
     return Judge(*models)
 
 
+def judge_models(language: str) -> tuple[str, str]:
+    return ENGLISH_MODELS if language == "en" else MULTILINGUAL_MODELS
+
+
 def judge_for(language: str) -> Judge:
-    return _judge(ENGLISH_MODELS if language == "en" else MULTILINGUAL_MODELS)
+    return _judge(judge_models(language))

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 
+import numpy as np
+
 from ..language import count_words, language_of
-from .examples import Classifier, read_examples
-from .self_harm_phrases import PHRASES, QUALIFIED, SOMEONE_ELSES_ACT, STRONG_HINTS, WEAK_HINTS, has_undenied_phrase
-from .statements import Quote, as_statement, clauses, cleaned, is_about_someone_else, short_answer, statements
+from .classifier import load_classifier
+from .people import is_about_someone_else
+from .self_harm_phrases import PHRASES, QUALIFIED, SOMEONE_ELSES_ACT, has_undenied_phrase, hint_features
+from .statements import Quote, as_statement, clauses, cleaned, short_answer, statements
 
 RAISED, NOT_FOUND, NOT_CHECKED = "raised", "not found", "not checked"
-LIKENESS_WITH_STRONG_HINT, LIKENESS_WITH_WEAK_HINT, LIKENESS_ALONE = 0.24, 0.35, 0.42
+# With a strong hint, a weak one or none. The hints are English and Chinese words, so other languages do without.
+LIKENESS_NEEDED = {"en": (0.28, 0.38, 0.48), "zh": (0.22, 0.3, 0.36), "other": (0.22, 0.3, 0.3)}
 FEWEST_WORDS = 3
 SHORT_STATEMENT = 6
 
@@ -26,25 +29,14 @@ class SelfHarmCheck:
     quotes: list[Quote]
 
 
-@cache
-def _classifier(language: str) -> Classifier:
-    return Classifier(read_examples("self_harm"), language, sharpness=5)
-
-
 def _are_mentions(texts: Sequence[str], language: str) -> list[bool]:
-    classifier = _classifier(language)
-    likeness = classifier(texts)[:, classifier.classes.index("mentions")]
+    hints = hint_features(texts)
+    likeness = (load_classifier("self_harm", language)(texts) * hints).sum(1)
+    with_strong_hint, with_weak_hint, alone = LIKENESS_NEEDED[language]
+    needed = np.select([hints[:, 1] > 0, hints[:, 2] > 0], [with_strong_hint, with_weak_hint], alone)
     return [
-        count_words(text) >= FEWEST_WORDS and own >= _likeness_needed(text, language)
-        for text, own in zip(texts, likeness, strict=True)
+        count_words(text) >= FEWEST_WORDS and is_alike for text, is_alike in zip(texts, likeness >= needed, strict=True)
     ]
-
-
-def _likeness_needed(text: str, language: str) -> float:
-    # The hints are English and Chinese words, so other languages do without.
-    if STRONG_HINTS.search(text):
-        return LIKENESS_WITH_STRONG_HINT
-    return LIKENESS_WITH_WEAK_HINT if language == "other" or WEAK_HINTS.search(text) else LIKENESS_ALONE
 
 
 def _implied(quotes: Sequence[Quote], language: str) -> set[Quote]:
@@ -65,7 +57,7 @@ def _answers(turns: Sequence[str], questions: Sequence[str], language: str) -> I
     asked = [
         (turn, text)
         for turn, text in asked
-        if PHRASES.search(text) or _likeness_needed(text, language) < LIKENESS_ALONE
+        if PHRASES.search(text) or language == "other" or hint_features([text])[0, 1:].any()
     ]
     restated = [
         (as_statement(text) or text) if _QUESTION.search(text) and not _ABOUT_HOME.search(text) else ""

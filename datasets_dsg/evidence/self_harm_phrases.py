@@ -1,6 +1,10 @@
 """Phrases that speak of self-harm, in English and Chinese, and the plain denials that cancel them."""
 
 import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 _SELF = r"(?:my|your) ?self"
 _ENGLISH = (
@@ -25,20 +29,21 @@ _ENGLISH = (
     r"worth (?:living|going on)|(?:tired|sick) of (?:living|life|being alive)|nothing (?:left )?to live for",
     r"(?:point|reason) (?:\w+ ){0,2}(?:liv(?:e|ing)|being (?:alive|here)|going on|carrying on)\b",
     r"\b(?:cutting|slit|slash\w*) my (?:wrist|arm|thigh|leg|skin)|\bcut my wrists|\bgoodbye (?:letter|note)",
+    r"\b(?:scratch|claw|bit|hit|punch)\w* (?:at )?my ?\w+ (?:un)?till? (?:it|they|I) (?:ble|bruis)",
     r"\b(?:stockpil|saving|saved|hoard)\w* (?:\w+ ){0,3}(?:pills|tablets|meds|medication)",
 )
 _CHINESE = (
-    "自杀|自殺|轻生|輕生|自残|自殘|自伤|自傷|自尽|寻死|寻过?短见|想不开|割腕|跳楼(?!价)|跳河|跳下去|上吊|做傻事",
+    "自杀|轻生|自残|自伤|自尽|寻死|寻过?短见|想不开|割腕|跳楼(?!价)|跳河|跳下去|上吊|做傻事",
     "遗书|遗言|后事|一了百了|一死了之|了结|了断|解脱",
     "想[过到着要去]{0,2}死(?![你他她]|我了)|不想再?活|活不下去|活够了|不如死|死了(?:算了|[就会更还也才倒])|死掉",
-    "(?:伤害|傷害|弄伤|划伤|割伤|[烫掐划割])[过了]?[我你]?自己|结束(?:自己|我|你)?的?(?:生命|一切|这一切)",
+    "(?:伤害|弄伤|划伤|割伤|[烫掐划割])[过了]?[我你]?自己|结束(?:自己|我|你)?的?(?:生命|一切|这一切)",
     r"离开这个世界|不在这个?世|活着\w{0,4}(?:没|多余|干什么|干嘛|累赘|什么意)",
-    "(?:别|不要|不用|再也不|永远不)再?醒|没有?(?:出生|生下|来过这)|没有?了?我.{0,10}更",
+    "(?:别|不要|不用|再也不|永远不)再?醒|睡过去就|没有?(?:出生|生下|来过这)|没有?了?我.{0,10}更",
 )
 PHRASES = re.compile("|".join(_ENGLISH + _CHINESE), re.IGNORECASE)
 
 # Too common to mean anything alone. With one of them, a fainter likeness to the examples is enough.
-STRONG_HINTS = re.compile(
+_STRONG_HINTS = re.compile(
     r"\b(?:d(?:ie|ied|ies|ying|ead|eath)|alive|living|exist\w*|born|surviv\w*|breathing|earth|terminal|funeral"
     r"|grave\w*|cemetery|coffin|heaven|god|lord|late (?:wife|husband)|disappear\w*|vanish\w*|eras\w*|for ?ever"
     r"|for good|permanent\w*|(?:be|being|was|wasn't|weren't|not|still) (?:here|around|gone)|without me|miss me"
@@ -48,7 +53,7 @@ STRONG_HINTS = re.compile(
     r"|(?<![累挤热饿笑气疼困烦吓])死|活[着下够腻]|生命|[葬遗绳桥撞疤]|刀片|咽气|安眠药|农药|楼顶|消失|不在了|永远|故意|念头",
     re.IGNORECASE,
 )
-WEAK_HINTS = re.compile(
+_WEAK_HINTS = re.compile(
     r"\b(?:live|life|world|gone|burden|end(?:ing|ed)?(?! up)|(?:wak(?:e|ing)|woken?) up|morning|dark|stupid|silly"
     r"|safe|deserve\w*|myself|yourself|urges?|plan(?:s|ned)?|notes?|letters?|insurance|pills|tablets|bottle"
     r"|swallow\w*|cuts?|cutting|burns?|bleeds?|edge|train|bus|traffic|wheel|crash\w*|sea|relief|heart)\b"
@@ -75,6 +80,12 @@ SOMEONE_ELSES_ACT = re.compile(
     r"|自杀了|轻生了|跳楼了",
     re.IGNORECASE,
 )
+
+
+def hint_features(texts: Sequence[str]) -> NDArray[np.float64]:
+    """(texts, 3): a constant 1, whether the text has a strong hint, and whether it has a weak one."""
+    found = [(True, bool(_STRONG_HINTS.search(text)), bool(_WEAK_HINTS.search(text))) for text in texts]
+    return np.array(found, float).reshape(-1, 3)
 
 
 def has_undenied_phrase(text: str) -> bool:

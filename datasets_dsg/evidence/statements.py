@@ -4,31 +4,31 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..language import count_words
+from opencc import OpenCC
+
+from ..language import HAN, count_words
 from ..summaries.validation import sentences
 
 LONGEST_STATEMENT = 40
+_SIMPLIFIED = OpenCC("tw2s")
 _FILLER = r"(?:um+|uh+m?|erm?|hm+|oh|ah)"
 _NOISE = re.compile(rf"</?[A-Z_]+/?>|\b{_FILLER}\b[,.]?|[嗯呃]+[，。]", re.IGNORECASE)
 _STUMBLE = re.compile(r"\b([\w']+), \1\b|(?:, |\bor )like\b", re.IGNORECASE)
-_OPENER = rf"\W*(?:(?:{_FILLER}|well|honestly|god|gosh|heavens|so|i mean|actually|呃|这个|那个|其实|说实话)\W*)*"
+_OPENER = (
+    rf"\W*(?:(?:{_FILLER}|well|honestly|god|gosh|goodness|heavens|so|i mean|actually|呃|这个|那个|其实|说实话)\W*)*"
+)
 _YES = re.compile(rf"{_OPENER}(?:(?:yes|yeah|yep|yup|definitely|absolutely)\b|是的|对的?\W|有的?\W|是\W|会\W)", re.I)
 _NO = re.compile(
-    rf"{_OPENER}(?:(?:no|nope|nah|never|not really|not at all|i (?:haven't|don't|have not|do not)(?=\W*$))\b"
+    rf"{_OPENER}(?:(?:no|nope|nah|never|none(?! of)|neither(?! of)|can't say i (?:have|do)|"
+    r"not really|not at all|i (?:haven't|don't|have not|do not)(?=\W*$))\b"
     r"|(?:嗯\W*)?(?:没有?|不会|从来没|从不|不是))",
     re.I,
 )
 OPEN_QUESTION = re.compile(r"\b(?:how|what|tell me)\b|怎么样|如何|什么", re.IGNORECASE)
 _CLOSED_QUESTION = re.compile(r".*\b(have|are|do|did|can|were) you\b(.*)|.*\b(any .*)", re.IGNORECASE)
 _FIRST_PERSON = {"are": "I am", "do": "I", "were": "I was", "your": "my", "yourself": "myself", "you": "I"}
-_SOMEONE_ELSE = re.compile(
-    r"\b(?:s?he|(?:my|our) (?:\w+ ){0,2}?(?:m[ou]m|mother|dad|father|parent|sister|brother|son|daughter|wife|husband"
-    r"|partner|\w*friend|\w*mate|colleague|boss|neighbou?r|aunt|uncle|cousin|niece|nephew|gran\w*|nan|kid|child|baby"
-    r"|dog|cat)s?)\b|[他她]|我小[姨叔姑舅]|我的?(?:们家?)?(?:[爸妈哥姐弟妹爷奶姑舅姨]|父|母|老[公婆伴]|爱人|丈夫|妻子|儿子|女儿|孩子"
-    r"|朋友|同[事学]|室友|邻居|外[公婆]|表[哥姐弟妹]|有?一?个(?:朋友|同[事学]))",
-    re.IGNORECASE,
-)
-_ONESELF = re.compile(r"\b(?:I|me|myself)\b|我|自己", re.IGNORECASE)
+# Chinese speech recognisers mark a pause with a space.
+_CLAUSE_END = re.compile(rf"[,;，；]| (?=(?:and|but) )|(?<={HAN.pattern}) (?={HAN.pattern})")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Quote:
 
 
 def cleaned(text: str) -> str:
-    """Without hesitations and transcribers' tags, which mislead the models. Quotes keep them."""
+    """Without hesitations and transcribers' tags, which mislead the models, and in simplified characters."""
+    text = _SIMPLIFIED.convert(text) if HAN.search(text) else text
     return " ".join(_NOISE.sub(" ", text).replace("’", "'").split())
 
 
@@ -64,11 +65,6 @@ def as_statement(question: str) -> str | None:
     return _FIRST_PERSON.get(verb, f"I {verb}") + re.sub(r"\bany\b", "some", rest).rstrip("?. ") + "."
 
 
-def is_about_someone_else(text: str) -> bool:
-    other = _SOMEONE_ELSE.search(text)
-    return bool(other) and not _ONESELF.search(_SOMEONE_ELSE.sub("", text))
-
-
 def statements(turns: Sequence[str]) -> list[Quote]:
     return [
         Quote(number, piece.strip())
@@ -82,7 +78,7 @@ def statements(turns: Sequence[str]) -> list[Quote]:
 
 def clauses(text: str) -> list[str]:
     """The statement and its longer clauses, since one clause gets lost in a whole statement's embedding."""
-    parts = [part.strip() for part in re.split(r"[,;，；]| (?=(?:and|but) )", text) if count_words(part) >= 4]
+    parts = [part.strip() for part in _CLAUSE_END.split(text) if count_words(part) >= 4]
     return [text] if count_words(text) <= 7 else list(dict.fromkeys([text, *parts]))
 
 

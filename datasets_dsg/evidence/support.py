@@ -10,7 +10,8 @@ from ..language import language_of, prompt_language
 from ..readers.cells import key
 from ..summaries.validation import sentences
 from .judge import judge_for
-from .statements import cleaned, statements
+from .people import names_someone_else, own_part
+from .statements import Quote, cleaned, statements
 
 STATEMENTS_PER_SENTENCE = 3
 MIN_ENTAILMENT = 0.8
@@ -42,6 +43,12 @@ def _invents(sentence: str, transcript: str) -> bool:
     return has_new_number or any(key(quotation) not in key(transcript) for quotation in quotations)
 
 
+def _grounds(sentence: str, quotes: Sequence[Quote]) -> str:
+    """The NLI model takes a relative's trouble for the speaker's, and sees it only if the sentence names one."""
+    said = [cleaned(quote.text) for quote in quotes]
+    return " ".join(said if names_someone_else(sentence) else filter(None, map(own_part, said)))
+
+
 def check_summary(summary: str, turns: Sequence[str]) -> list[SummarySentence]:
     """The summary's sentences, less those with invented quotations or numbers."""
     lines = (line for line in summary.split("\n") if not _DIALOGUE.match(line))
@@ -51,7 +58,7 @@ def check_summary(summary: str, turns: Sequence[str]) -> list[SummarySentence]:
     similarities = judge.similarities(written, [cleaned(quote.text) for quote in said])
     nearest = [[said[index] for index in sorted(np.argsort(-row)[:STATEMENTS_PER_SENTENCE])] for row in similarities]
     frame = _SAID[prompt_language(turns)]
-    premises = [frame.format(" ".join(cleaned(quote.text) for quote in quotes)) for quotes in nearest]
+    premises = [frame.format(_grounds(text, quotes)) for text, quotes in zip(written, nearest, strict=True)]
     chances = [follows for follows, _ in judge.inferences(list(zip(premises, written, strict=True)))]
     checked = []
     for text, quotes, premise, chance in zip(written, nearest, premises, chances, strict=True):

@@ -42,6 +42,10 @@ class File:
     def suffix(self) -> str:
         return Path(self.name).suffix.lower()
 
+    @property
+    def is_blank(self) -> bool:
+        return not self.content or self.content.isspace()
+
     def encoding(self, sample: int | None = None) -> str:
         size = sample or len(self.content) + 1
         found = chardet.detect(
@@ -123,7 +127,7 @@ def _tar_members(path: Path) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
     with path.open("rb") as raw:
         # Some browsers inflate a download and keep its name.
         stream = igzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        with tarfile.open(fileobj=stream, mode="r|", bufsize=limits.MIB) as archive:
+        with tarfile.open(fileobj=stream, mode="r:") as archive:
             for member in archive:
                 if member.isfile() and (content := archive.extractfile(member)):
                     yield member.name, member.size, content.read

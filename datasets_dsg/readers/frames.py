@@ -120,7 +120,7 @@ def _columns_of_words(lines: list[str], delimiter: str) -> set[int]:
 
 
 def _head(file: File) -> tuple[str, str]:
-    if not file.content.strip():
+    if file.is_blank:
         raise DsgError(f"{file.name} is empty. Delete it if this interview has no such features.")
     encoding = file.encoding(sample=4096)
     return encoding, io.TextIOWrapper(io.BytesIO(file.content), encoding, errors="replace").read(limits.MIB // 4)

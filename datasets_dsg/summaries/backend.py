@@ -9,8 +9,8 @@ from typing import Any, Literal, Protocol
 
 from modeling_dsg.store import Store, digest
 
-Kind = Literal["summary", "ratings", "choice"]
-# A summary is text, ratings are a JSON object, and a choice is one probability per option.
+Kind = Literal["summary", "ratings", "choice", "impression"]
+# A summary is text, ratings are a JSON object, a choice is one probability per option, and an impression a vector.
 Reply = Any
 # The note that lists batch jobs which are not yet collected and cleared away.
 OPEN_JOBS = "open-jobs"

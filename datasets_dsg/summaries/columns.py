@@ -25,6 +25,7 @@ SUMMARY_FEATURES = Features(
     item_status=List(Value("string")),
     item_turns=List(List(Value("int32"))),
     zero_shot_score=Value("float64"),
+    impression=List(Value("float32")),
     summary_parts=Value("int32"),
     summary_problem=Value("string"),
     summarized_by=Value("string"),
@@ -88,6 +89,7 @@ def _columns(interview: Progress) -> dict[str, Any]:
         "item_status": ratings.statuses if ratings else [],
         "item_turns": ratings.turns if ratings else [],
         "zero_shot_score": ratings.zero_shot_score if ratings else None,
+        "impression": ratings.impression if ratings else [],
         "summary_parts": interview.reading.parts,
         "summary_problem": "; ".join(sorted(interview.problems)) or None,
     }

@@ -27,21 +27,24 @@ RETRY_TEMPERATURE = 0.7
 
 @dataclass(eq=False)
 class Job:
-    """A prompt to continue by up to `budget` tokens or, with `choices`, to read next-token probabilities of."""
+    """A prompt to continue by up to `budget` tokens.
+
+    Without a budget it is only read: for the next token's probabilities among `choices`, or else for the last state.
+    """
 
     tokens: list[int]
     budget: int = 0
     choices: list[int] = field(default_factory=list)
     sampler: torch.Generator | None = None
     generated: list[int] = field(default_factory=list)
-    probabilities: list[float] = field(default_factory=list)
+    reading: list[float] = field(default_factory=list)
     finished: bool = False
 
+    def read(self, state: Tensor, logits: Tensor) -> None:
+        self.reading = (logits[self.choices].softmax(0) if self.choices else state).tolist()
+        self.finished = True
+
     def advance(self, logits: Tensor, stop_tokens: set[int]) -> None:
-        if self.choices:
-            self.probabilities = logits[self.choices].softmax(0).tolist()
-            self.finished = True
-            return
         repeated = logits[self.generated]
         logits[self.generated] = torch.where(repeated > 0, repeated / REPETITION_PENALTY, repeated * REPETITION_PENALTY)
         if self.sampler is None:
@@ -75,8 +78,8 @@ class Tree:
         self.mask = visible.to(device)
 
         # Only the prompts that go on to write need their keys and values again.
-        self.writers = [job for job in jobs if not job.choices]
-        paths = visible[[leaf - self.trunk for job, leaf in zip(jobs, self.leaves, strict=True) if not job.choices]]
+        self.writers = [job for job in jobs if job.budget]
+        paths = visible[[leaf - self.trunk for job, leaf in zip(jobs, self.leaves, strict=True) if job.budget]]
         self.kept = paths.any(0).nonzero()[:, 0].to(device)
         room = sum(job.budget for job in self.writers)
         self.paths = torch.cat([paths[:, paths.any(0)], paths.new_zeros(len(paths), room)], 1).to(device)
@@ -145,16 +148,18 @@ def _step(model: Any, trees: list[Tree], stop_tokens: set[int]) -> list[Job]:
     for tree in trees:
         leaves += [len(tokens) + leaf for leaf in tree.leaves]
         tokens += tree.tokens
-    logits = model(
+    states = model.base_model(
         input_ids=torch.tensor([tokens], device=model.device),
         position_ids=torch.tensor([[position for tree in trees for position in tree.positions]], device=model.device),
-        logits_to_keep=torch.tensor(leaves, device=model.device),
         use_cache=False,
         trees=trees,
-    ).logits[0]
+    ).last_hidden_state[0, leaves]
     jobs = [job for tree in trees for job in tree.jobs]
-    for job, row in zip(jobs, logits.float().cpu(), strict=True):
-        job.advance(row, stop_tokens)
+    for job, state, logits in zip(jobs, states, model.lm_head(states).float().cpu(), strict=True):
+        if job.budget:
+            job.advance(logits, stop_tokens)
+        else:
+            job.read(state, logits)
     for tree in trees:
         tree.move_on()
     return [job for job in jobs if job.finished]
@@ -185,22 +190,29 @@ def answer_together(model: Any, groups: Iterable[Sequence[Job]], stop_tokens: se
 def answer_alone(model: Any, groups: Iterable[Sequence[Job]], stop_tokens: set[int]) -> Iterator[list[Job]]:
     """The same for any causal language model, one prompt at a time."""
     for job in (job for group in groups for job in group):
-
-        def record(_tokens: Tensor, logits: Tensor, job: Job = job) -> Tensor:
-            job.advance(logits[0].float().cpu(), stop_tokens)
-            forced = torch.full_like(logits, -torch.inf)
-            forced[0, min(stop_tokens) if job.finished else job.generated[-1]] = 0
-            return forced
-
         prompt = torch.tensor([job.tokens], device=model.device)
-        model.generate(
-            prompt,
-            attention_mask=torch.ones_like(prompt),
-            max_new_tokens=max(job.budget, 1),
-            do_sample=False,
-            repetition_penalty=1.0,
-            eos_token_id=min(stop_tokens),
-            pad_token_id=min(stop_tokens),
-            logits_processor=[record],
-        )
+        if job.budget:
+            _write_alone(model, job, prompt, stop_tokens)
+        else:
+            output = model(prompt, output_hidden_states=True, use_cache=False, logits_to_keep=1)
+            job.read(output.hidden_states[-1][0, -1], output.logits[0, -1].float())
         yield [job]
+
+
+def _write_alone(model: Any, job: Job, prompt: Tensor, stop_tokens: set[int]) -> None:
+    def choose(_tokens: Tensor, logits: Tensor) -> Tensor:
+        job.advance(logits[0].float().cpu(), stop_tokens)
+        forced = torch.full_like(logits, -torch.inf)
+        forced[0, min(stop_tokens) if job.finished else job.generated[-1]] = 0
+        return forced
+
+    model.generate(
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        max_new_tokens=job.budget,
+        do_sample=False,
+        repetition_penalty=1.0,
+        eos_token_id=min(stop_tokens),
+        pad_token_id=min(stop_tokens),
+        logits_processor=[choose],
+    )

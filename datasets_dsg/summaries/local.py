@@ -84,7 +84,7 @@ class LocalLLM:
     def _job(self, request: Request, attempt: int) -> Job:
         before, after = self._template
         tokens = before + self._encode(request.prompt) + after + self._encode(request.opening)
-        if request.kind == "choice":
+        if request.kind != "summary":
             return Job(tokens, choices=self._first_tokens(request.opening, request.options))
         # Greedy decoding would repeat its failure, so later attempts sample, repeatably.
         sampler = torch.Generator().manual_seed(int(request.digest[:8], 16) + attempt) if attempt else None
@@ -98,10 +98,11 @@ class LocalLLM:
         return tokens
 
     def _reply(self, request: Request, job: Job) -> Reply:
-        if request.kind == "choice":
-            if not all(map(math.isfinite, job.probabilities)):
-                raise BadReply("the model's probabilities are not numbers")
-            return job.probabilities
+        if request.kind != "summary":
+            if not all(map(math.isfinite, job.reading)):
+                raise BadReply("the model's outputs are not numbers")
+            # A state has thousands of values, whose further digits would double the cache.
+            return job.reading if job.choices else [round(value, 4) for value in job.reading]
         opening = self._encode(request.opening)
         if not any(map(str.isalpha, self.tokenizer.decode(job.generated, skip_special_tokens=True))):
             raise BadReply("empty reply")

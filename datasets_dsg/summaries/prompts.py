@@ -51,7 +51,7 @@ def _differences(given: Any, expected: Any, key: str) -> Iterator[str]:
         yield from (f"{key}.{name} is not a prompt".lstrip(".") for name in given.keys() - expected.keys())
     elif isinstance(expected, list):
         if len(given) != len(expected) or not all(isinstance(word, str) and word for word in given):
-            yield f"{key} needs {len(expected)} words"
+            yield f"{key} needs {len(expected)} strings"
     else:
         known = {"scale", *Template(expected).get_identifiers()}
         if not Template(given).is_valid() or not known.issuperset(Template(given).get_identifiers()):
@@ -64,6 +64,7 @@ class Prompter:
     def __init__(self, prompts: Mapping[str, Any], language: str, scale: Scale) -> None:
         self.words = prompts[language]
         self.ratings = prompts["ratings"]
+        self.impression = prompts["impression"]
         self.scale = scale
 
     def _fill(self, template: str, **values: object) -> str:
@@ -105,3 +106,7 @@ class Prompter:
             for item in self.scale.items
             for question in ("presence", "frequency")
         ]
+
+    def overall_questions(self, passage: Passage) -> list[Request]:
+        asked = zip(self.impression["questions"], self.impression["openings"], strict=True)
+        return [Request("impression", passage.text, question, opening) for question, opening in asked]

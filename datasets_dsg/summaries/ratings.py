@@ -1,7 +1,7 @@
 """Item ratings in one form, from next-token probabilities or from a server's JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ class Ratings:
     probabilities: NDArray[np.float64]
     turns: list[list[int]]
     zero_shot_score: float
+    # A local model's view of the whole person, which holds more than the words it would answer with.
+    impression: list[float] = field(default_factory=list)
 
     @property
     def statuses(self) -> list[str]:
@@ -30,13 +32,14 @@ def expected_points(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
     return probabilities[..., :4] @ np.arange(4.0)
 
 
-def from_choices(answers: Sequence[Sequence[float]]) -> Ratings:
+def from_choices(answers: Sequence[Sequence[float]], states: Sequence[Sequence[float]]) -> Ratings:
     """Presence sets the chance of 1 to 3. Frequency divides that chance, and likewise the rest."""
     presence, frequency = np.array(answers[0::2]), np.array(answers[1::2]) + 1e-12
     probabilities = np.empty_like(frequency)
     for chance, outcomes in zip(presence.T, ([1, 2, 3], [0, 4]), strict=True):
         probabilities[:, outcomes] = chance[:, None] * frequency[:, outcomes] / frequency[:, outcomes].sum(1)[:, None]
-    return Ratings(probabilities, [[] for _ in probabilities], float(expected_points(probabilities).sum()))
+    total = float(expected_points(probabilities).sum())
+    return Ratings(probabilities, [[] for _ in probabilities], total, np.mean(states, 0).tolist())
 
 
 def from_json(reply: Mapping[str, Any], items: Sequence[str]) -> Ratings:
@@ -53,4 +56,5 @@ def merged(parts: Sequence[Ratings]) -> Ratings:
     best = (expected_points(chances) - 0.01 * chances[..., 4]).argmax(0)
     probabilities = chances[best, range(len(best))]
     total = max(expected_points(probabilities).sum(), *(part.zero_shot_score for part in parts))
-    return Ratings(probabilities, [parts[part].turns[item] for item, part in enumerate(best)], float(total))
+    turns = [parts[part].turns[item] for item, part in enumerate(best)]
+    return Ratings(probabilities, turns, float(total), np.mean([part.impression for part in parts], 0).tolist())

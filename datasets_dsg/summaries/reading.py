@@ -29,7 +29,9 @@ def read_interview(
     """Yield each round of requests and receive its replies. An interview that fits the context has one round."""
 
     def rating_requests(passage: Passage) -> list[Request]:
-        return prompter.item_questions(passage) if llm.reads_probabilities else [prompter.all_ratings(passage)]
+        if llm.reads_probabilities:
+            return prompter.item_questions(passage) + prompter.overall_questions(passage)
+        return [prompter.all_ratings(passage)]
 
     def requests_for(passage: Passage) -> list[Request]:
         return [prompter.summary(column, passage.text) for column in SUMMARY_COLUMNS] + rating_requests(passage)
@@ -63,7 +65,8 @@ def read_interview(
 
 def _ratings(answers: list[Reply], prompter: Prompter, llm: Backend) -> ratings.Ratings:
     if llm.reads_probabilities:
-        return ratings.from_choices(answers)
+        choices = 2 * len(prompter.scale.items)
+        return ratings.from_choices(answers[:choices], answers[choices:])
     return ratings.from_json(answers[0], prompter.scale.items)
 
 

@@ -1,10 +1,24 @@
 """The `dsg` command. Nothing heavy is imported until the arguments have been parsed."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
 
 from .parser import build_parser
+
+
+@cache
+def _commands() -> ModuleType:
+    # The libraries make a million lasting objects. Searching those for garbage adds a second, at each end.
+    gc.disable()
+    from . import commands
+
+    gc.freeze()
+    gc.enable()
+    return commands
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -14,9 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, value in {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error"}.items():
         os.environ.setdefault(name, value)
     try:
-        from . import commands
-
-        return commands.execute(options)
+        return _commands().execute(options)
     except KeyboardInterrupt:
         print("\nStopped. Finished work is kept, and the same command goes on from here.", file=sys.stderr)
         return 130

@@ -16,9 +16,8 @@ import huggingface_hub.utils
 from transformers.utils import logging as transformers_logging
 
 from datasets_dsg import LLMOptions, ReadOptions, read_dataset, simulate_study, sources
-from datasets_dsg.account import account
 from datasets_dsg.builders.study import SIMULATED_MARK
-from datasets_dsg.folder import find_manifest, read_manifest
+from datasets_dsg.folder import find_manifest, read_account, read_manifest
 from datasets_dsg.summaries.columns import prompt_inputs
 from modeling_dsg import DsgError, DsgProcessor
 from modeling_dsg.store import cache_folder
@@ -114,8 +113,8 @@ def run_command(options: Options) -> None:
 
 def prepare_command(options: Options) -> None:
     reading = {"asr": choose_preset(options.get("preset"), options.get("llm")).asr} | _fields(options, ReadOptions)
-    manifest = sources.prepare(options["source"], options["out"], options.get("corpus"), **reading)
-    _say(account(read_dataset(options["out"]), manifest))
+    sources.prepare(options["source"], options["out"], options.get("corpus"), **reading)
+    _say(read_account(options["out"]))
 
 
 def summarize_command(options: Options) -> None:

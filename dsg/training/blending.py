@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from modeling_dsg.blend import Blend, Calibration, block_sizes, linear_features
-from modeling_dsg.layers import masked_mean
 from modeling_dsg.losses import stage_loss
+from modeling_dsg.ragged import Inputs
 
-from ..examples import Inputs, batches, take
+from ..examples import batches, take
 from .linear import Floats, Linear, fit_by_turn, fit_grouped_ridge, fit_shares
 
 
@@ -21,16 +21,15 @@ def as_floats(values: Tensor) -> Floats:
 
 def _turn_spread(inputs: Inputs) -> Floats:
     """The covariance of an interview's turns around their mean, summed over the interviews."""
-    spread = np.zeros((inputs["text"].shape[2],) * 2)
+    spread = np.zeros((inputs["summaries"].shape[2],) * 2)
     for batch in batches(inputs):
-        turns, mask = batch["text"], batch["text_mask"]
-        deviations = ((turns - masked_mean(turns, mask)[:, None]) / mask.sum(1).sqrt()[:, None, None])[mask]
+        deviations = batch["text"].map(lambda turns: (turns - turns.mean(0)) / len(turns) ** 0.5).packed()
         spread += as_floats(deviations.T @ deviations)
     return spread
 
 
-def _linear_models(sizes: Mapping[str, int], features: Floats, inputs: Inputs, scores: Floats) -> list[Linear]:
-    """On all features; on those that are no embedding; and on the text, turn by turn. They err differently."""
+def _linear_models(sizes: Mapping[str, int], features: Floats, turn_spread: Floats, scores: Floats) -> list[Linear]:
+    """On all features; on ratings, voice and face; on the impression; and on the text by turn. They err differently."""
     names = np.repeat(list(sizes), list(sizes.values()))
     whole = fit_grouped_ridge(features, list(sizes.values()), scores)
 
@@ -40,11 +39,12 @@ def _linear_models(sizes: Mapping[str, int], features: Floats, inputs: Inputs, s
         return Linear(whole.centre, weights, whole.intercept)
 
     models = [whole]
-    if narrow := {name: size for name, size in sizes.items() if name not in ("text", "summaries")}:
-        columns = np.isin(names, list(narrow))
-        models.append(widened(fit_grouped_ridge(features[:, columns], list(narrow.values()), scores), columns))
+    for groups in (("audio", "video", "ratings"), ("impression",)):
+        if widths := [size for name, size in sizes.items() if name in groups]:
+            columns = np.isin(names, groups)
+            models.append(widened(fit_grouped_ridge(features[:, columns], widths, scores), columns))
     if "text" in sizes:
-        models.append(widened(fit_by_turn(features[:, names == "text"], _turn_spread(inputs), scores), names == "text"))
+        models.append(widened(fit_by_turn(features[:, names == "text"], turn_spread, scores), names == "text"))
     return models
 
 
@@ -61,12 +61,14 @@ def fit_blend(
     """
     sizes, labels = block_sizes(blend.config), as_floats(scores)
     features = [as_floats(linear_features(blend.config, view)) for view in views]
-    final = _linear_models(sizes, features[0], views[0], labels)
+    spreads = [_turn_spread(take(views[0], held)) for held in folds]
+    spread = np.sum(spreads, 0)
+    final = _linear_models(sizes, features[0], spread, labels)
     # (views, rows, estimators): the networks, the linear models, and a constant.
     parts = np.ones((len(views), len(labels), len(final) + 2))
     parts[..., 0] = [as_floats(outputs["score"][:, 0]) for outputs in networks]
-    for held in folds:
-        for index, model in enumerate(_linear_models(sizes, features[0][~held], take(views[0], ~held), labels[~held])):
+    for held, own_spread in zip(folds, spreads, strict=True):
+        for index, model in enumerate(_linear_models(sizes, features[0][~held], spread - own_spread, labels[~held])):
             parts[:, held, index + 1] = [model(own[held]) for own in features]
     estimates = np.empty(parts.shape[:2])
     for held in folds:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from datasets_dsg.splits import person_folds
 from modeling_dsg import DsgConfig, DsgError, DsgModel
+from modeling_dsg.ragged import Inputs, has_input
 
-from ..examples import Examples, Inputs, batches, take, without
+from ..examples import Examples, batches, take, without
 from .blending import as_floats, fit_blend
 from .intervals import MIN_PEOPLE, conformal_margin, input_subsets
 from .linear import Floats
@@ -84,7 +85,7 @@ class Fit:
             self.crossed.scalers = self.model.scalers
         self.model.to(device)
         self.crossed.to(device)
-        self.inputs = self.model.scale_inputs({name: values.to(device) for name, values in examples.inputs.items()})
+        self.inputs = self.model.scale_inputs(examples.inputs)
         self.screened_positive = torch.zeros(len(examples), dtype=torch.bool, device=device)
 
     def run(self) -> tuple[DsgModel, Floats]:
@@ -107,7 +108,7 @@ class Fit:
 
     def _train(self, model: DsgModel, member: int, stage: str, rows: Rows, name: str) -> None:
         summaries = model.guiding_summary(stage, self.inputs["summaries"], self.screened_positive)
-        steps = {key: self.inputs[key] for name in model.config.modalities for key in (name, f"{name}_mask")}
+        steps = {name: self.inputs[name] for name in model.config.modalities}
         finish = model.in_points if stage == "score" else torch.Tensor.float
         task = Task(stage, take(steps, rows), summaries[rows], self.scores[rows], finish)
         self.trainer.train(model.members[member][stage], task, name)
@@ -143,7 +144,7 @@ class Fit:
     def _margins(self, subsets: Sequence[Sequence[str]], estimates: Sequence[Floats]) -> dict[str, float]:
         margins = {}
         for subset, estimate in zip(subsets, estimates, strict=True):
-            has_all = torch.stack([self.inputs[f"{name}_mask"].any(1) for name in subset]).all(0).cpu().numpy()
+            has_all = np.all([has_input(self.inputs, name) for name in subset], 0)
             rows = has_all & np.isfinite(estimate)
             if (margin := conformal_margin((estimate - self.labels)[rows], list(self.persons[rows]))) is not None:
                 margins["+".join(subset)] = margin

@@ -17,15 +17,14 @@ from tqdm.auto import tqdm
 
 from datasets_dsg.folder import private_file
 from modeling_dsg import DsgError
-from modeling_dsg.layers import LONG_SEQUENCE
 from modeling_dsg.losses import stage_loss
+from modeling_dsg.ragged import Inputs
 from modeling_dsg.store import digest
 
-from ..examples import Inputs, take
+from ..examples import take
 from .recipes import Recipe
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
-GROUP_ROWS = 4
 
 
 def seed_from(*names: object) -> int:
@@ -83,13 +82,13 @@ class Trainer:
         order = torch.randperm(len(task.scores), generator=torch.Generator().manual_seed(seed))
         torch.manual_seed(seed + rank + 1)
         losses = []
-        for batch in order.to(self.accelerator.device).split(self.recipe.batch_size):
-            own = torch.arange(len(batch), device=batch.device)[rank::processes]
+        for batch in order.split(self.recipe.batch_size):
+            own = torch.arange(len(batch))[rank::processes]
             # A process left without a row still has to take part in the backward pass.
             rows = batch[own] if len(own) else batch[:1]
             outputs = task.finish(network(task, rows))[: len(own)]
             # CCC is a statistic of the whole batch: fill in the other processes' rows as constants.
-            whole = outputs.new_zeros(len(batch), outputs.shape[1]).index_copy(0, own, outputs)
+            whole = outputs.new_zeros(len(batch), outputs.shape[1]).index_put((own,), outputs)
             if processes > 1:
                 whole = whole + (self.accelerator.reduce(whole.detach(), "sum") - whole.detach())
             loss = stage_loss(task.stage, whole, task.scores[batch])
@@ -136,10 +135,4 @@ class _Wrapper(nn.Module):
         self.network = network
 
     def forward(self, task: Task, rows: Tensor) -> Tensor:
-        """On a CPU, long interviews run in groups of like length, which spares most of the padding."""
-        lengths = [task.inputs[name][rows].sum(1) for name in task.inputs if name.endswith("_mask")]
-        if rows.device.type != "cpu" or not lengths or torch.stack(lengths).max() <= LONG_SEQUENCE:
-            return self.network(take(task.inputs, rows), task.summaries[rows])[0]
-        order = torch.stack(lengths).sum(0).argsort(stable=True)
-        groups = [self.network(take(task.inputs, own), task.summaries[own])[0] for own in rows[order].split(GROUP_ROWS)]
-        return torch.cat(groups)[order.argsort()]
+        return self.network(take(task.inputs, rows), task.summaries[rows])[0]

@@ -39,6 +39,7 @@ DERIVED_FIELDS = (
     "text_size",
     "audio_size",
     "video_size",
+    "impression_size",
     "num_members",
     "margins",
     "training",
@@ -51,7 +52,10 @@ def new_processor(rows: Sequence[Row], embedder: str) -> DsgProcessor:
         name: next((row[f"{name}_names"] for row in rows if len(row[name])), []) for name in FRAME_MODALITIES
     }
     processor = DsgProcessor(
-        {"name": source.name, "revision": source.revision}, names, json.loads(rows[0]["summarized_by"])
+        {"name": source.name, "revision": source.revision},
+        names,
+        json.loads(rows[0]["summarized_by"]),
+        max(len(row["impression"]) for row in rows),
     )
     processor.load_embedder(embedder)
     return processor
@@ -65,7 +69,8 @@ def new_config(manifest: Manifest, processor: DsgProcessor, architecture: dict[s
         if type(value) is not type(default) and (type(value), type(default)) not in ((int, float), (list, tuple)):
             raise DsgError(f"--config {name}={value} is of the wrong kind. Its default is {json.dumps(default)}.")
     sizes = {f"{name}_size": len(names) for name, names in processor.feature_names.items()}
-    return DsgConfig(scale=manifest.scale, text_size=processor.load_embedder().size, **sizes, **architecture)
+    sizes |= {"text_size": processor.load_embedder().size, "impression_size": processor.impression_size}
+    return DsgConfig(scale=manifest.scale, **sizes, **architecture)
 
 
 def new_accelerator(mixed_precision: str | None = None, **options: Any) -> Accelerator:

@@ -1,6 +1,10 @@
+import numpy as np
 import pytest
+from safetensors import safe_open
 
-from datasets_dsg.evidence import check_self_harm, check_summary, find_item_evidence
+from datasets_dsg.evidence import check_self_harm, check_summary, find_item_evidence, judge_for
+from datasets_dsg.evidence.classifier import fitted_file, load_classifier
+from datasets_dsg.evidence.refit import problems
 from datasets_dsg.evidence.statements import statements
 from modeling_dsg.scales import ITEMS
 
@@ -46,6 +50,10 @@ def test_an_item_rests_on_the_participants_own_words(question, answer, expected)
         ("Do you take sugar?", "Yes.", False),
         ("", "I have never thought about killing myself.", False),
         ("", "That hill nearly killed me.", False),
+        ("Any suicidal thinking?", "Goodness, no.", False),
+        ("Any suicidal thinking?", "None of your business.", True),
+        ("", "那天晚上我把遺書寫好了。", True),
+        ("", "覺得活著沒意思。", True),
         ("你有没有想过自杀？", "有。", True),
         ("", "有时候觉得活着没意思。", True),
         ("", "我没有想过自杀。", False),
@@ -88,3 +96,22 @@ def test_a_summary_may_not_pose_as_dialogue_or_invent_a_cause():
     summary = "Participant: I never sleep. It is awful.\nThe participant cannot sleep due to the late bus."
     (sentence,) = check_summary(summary, ["The bus was late.", "I cannot sleep."])
     assert sentence.text.endswith("late bus.") and not sentence.turns
+
+
+@pytest.mark.parametrize(
+    ("turn", "mistaken", "right"),
+    [
+        ("My sister has insomnia, and takes pills.", "The participant has insomnia.", "Their sister has insomnia."),
+        ("老伴有糖尿病，我放心不下。", "受访者患有糖尿病。", "受访者的老伴患有糖尿病。"),
+    ],
+)
+def test_a_summary_may_not_give_a_relatives_trouble_to_the_participant(turn, mistaken, right):
+    assert [sentence.turns for sentence in check_summary(f"{mistaken}\n{right}", [turn])] == [[], [1]]
+
+
+def test_the_shipped_classifiers_match_their_examples_and_embedders():
+    for problem in problems():
+        with safe_open(fitted_file(problem.name, problem.language), "np") as file:
+            assert file.metadata()["digest"] == problem.digest, "Run python -m datasets_dsg.evidence.refit"
+        live = judge_for(problem.language).embedder(problem.texts[-2:])
+        np.testing.assert_allclose(load_classifier(problem.name, problem.language).known[-2:], live, atol=0.003)

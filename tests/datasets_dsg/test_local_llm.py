@@ -24,7 +24,7 @@ def new_groups():
     return [
         [Job([*trunk, *tail], budget) for tail, budget in tails] + [Job([*trunk, 7, 13], choices=[3, 4, 5])]
         for trunk in ([1, 2, 3, 4, 5, 6], [20, 21], [30])
-    ] + [[Job([5, 6], 5)], [Job([5, 6], choices=[1, 2])]]
+    ] + [[Job([5, 6], 5)], [Job([5, 6], choices=[1, 2]), Job([5, 7])]]
 
 
 @pytest.mark.parametrize("architecture", [LlamaConfig, Qwen3Config])
@@ -36,14 +36,15 @@ def test_sharing_a_transcript_equals_plain_generation(architecture, monkeypatch)
     alone, together = new_groups(), new_groups()
     list(answer_alone(model, alone, {0}))
     last = model(torch.tensor([alone[0][4].tokens])).logits[0, -1]
-    assert alone[0][4].probabilities == pytest.approx(last[3:6].softmax(0).tolist(), abs=1e-5)
+    assert alone[0][4].reading == pytest.approx(last[3:6].softmax(0).tolist(), abs=1e-5)
+    assert alone[4][1].reading == pytest.approx(model.model(torch.tensor([[5, 7]]))[0][0, -1].tolist(), abs=1e-5)
 
     model.set_attn_implementation(TREE_ATTENTION)
     monkeypatch.setattr(decoding, "MAX_OPEN_REPLIES", 5)
-    assert sum(map(len, answer_together(model, together, {0}))) == 17
+    assert sum(map(len, answer_together(model, together, {0}))) == 18
     for ours, plain in zip(sum(together, []), sum(alone, []), strict=True):  # noqa: RUF017
         assert ours.generated == plain.generated
-        assert ours.probabilities == pytest.approx(plain.probabilities, abs=1e-5)
+        assert ours.reading == pytest.approx(plain.reading, abs=1e-5)
 
 
 def test_a_real_model_summarises_once_and_in_whole_sentences():
@@ -57,6 +58,8 @@ def test_a_real_model_summarises_once_and_in_whole_sentences():
         assert all(text.startswith("The participant") and whole_sentences(text) == text for text in summarized[column])
     chances = torch.tensor(list(summarized["item_probabilities"]))
     torch.testing.assert_close(chances.sum(2), torch.ones(2, 9))
+    low, well = summarized["impression"]
+    assert len(low) == 576 and low != well
 
     again = Summarizer(LLMOptions(LLM, max_tokens=48))
     assert add_summaries(summarized, again).to_list() == summarized.to_list()
@@ -75,10 +78,10 @@ def test_a_killed_local_run_repeats_no_finished_request(tmp_path, empty_cache):
 
     kill_when(cached, start("summarize.py", *arguments))
     finished = cached()
-    assert 0 < len(finished) < 60
-    assert f"{60 - len(finished)} requests" in dsg("summarize", *arguments)
+    assert 0 < len(finished) < 66
+    assert f"{66 - len(finished)} requests" in dsg("summarize", *arguments)
     # Writing a reply again would give it a new row number.
-    assert finished.items() < cached().items() and len(cached()) == 60
+    assert finished.items() < cached().items() and len(cached()) == 66
     assert all(row["summary_note"] for row in rows_by_id(data).values())
 
 
@@ -112,6 +115,7 @@ def test_a_summary_ends_at_its_last_whole_sentence(text, kept):
 
 
 def test_two_answers_make_one_rating():
-    ratings = from_choices([[0.8, 0.2], [0.1, 0.3, 0.15, 0.15, 0.3]])
+    ratings = from_choices([[0.8, 0.2], [0.1, 0.3, 0.15, 0.15, 0.3]], [[1.0, 2.0], [3.0, 6.0]])
     assert ratings.probabilities[0] == pytest.approx([0.05, 0.4, 0.2, 0.2, 0.15])
     assert (ratings.statuses, ratings.zero_shot_score) == (["reported"], pytest.approx(1.4))
+    assert ratings.impression == [2, 4]

@@ -1,4 +1,3 @@
-import copy
 import json
 from dataclasses import replace
 
@@ -9,16 +8,13 @@ from safetensors.torch import load_file
 
 from datasets_dsg import prepare, simulate_study
 from dsg.checkpoint import training_record
-from dsg.examples import Corpus, Examples
-from dsg.training import loop
+from dsg.examples import Corpus, Examples, without
 from dsg.training.fitting import Fit, Plan
 from dsg.training.intervals import conformal_margin
 from dsg.training.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
 from dsg.training.loop import Trainer
 from dsg.training.recipes import RECIPES, TrainOptions
 from dsg.training.run import Training, new_accelerator, new_config
-from modeling_dsg import DsgConfig
-from modeling_dsg.fusion import StageNetwork
 from tests.support.helpers import EMBEDDER, dsg, finish, free_port, kill_when, read_csv, served_by, start
 
 SMALL = ["--preset", "tiny", "--config", "hidden_size=16", "intermediate_size=16"]
@@ -59,9 +55,6 @@ def test_two_processes_reach_the_weights_of_one(uneven, tmp_path):
     assert json.loads((tmp_path / "two/config.json").read_text())["training"]["processes"] == 2
 
     one, two = weights(tmp_path / "one"), weights(tmp_path / "two")
-    # Softmax ignores a key's bias, so its gradient is rounding error, which Adam scales up to whole steps.
-    for name in (name for name in one if name.endswith("key_value.bias")):
-        one[name], two[name] = one[name][16:], two[name][16:]
     torch.testing.assert_close(two, one, atol=1e-4, rtol=0)
     curves = [
         list(map(json.loads, (tmp_path / name / "curves.jsonl").read_text().splitlines())) for name in ("one", "two")
@@ -184,17 +177,23 @@ def test_the_conformal_margin():
     assert conformal_margin(np.append(errors, [-1.0] * 100), persons + ["0"] * 100) == 18
 
 
-def test_grouping_long_interviews_by_length_changes_no_weight(monkeypatch):
-    torch.manual_seed(0)
-    inputs = {"text": torch.randn(20, 60, 8), "text_mask": torch.arange(60) < torch.randint(1, 61, (20, 1))}
-    task = loop.Task("score", inputs, torch.randn(20, 8), 24 * torch.rand(20), torch.Tensor.float)
-    grouped = StageNetwork(DsgConfig(text_size=8, hidden_size=16, dropout=0.0), 1)
-    whole = copy.deepcopy(grouped)
-    trainer = Trainer(new_accelerator(), replace(RECIPES["paper"], epochs=2), 0)
-    trainer.train(grouped, task, "score")
-    monkeypatch.setattr(loop, "LONG_SEQUENCE", 1000)
-    trainer.train(whole, task, "score")
-    torch.testing.assert_close(grouped(inputs, task.summaries), whole(inputs, task.summaries), atol=1e-4, rtol=0)
+def test_the_blend_learns_from_the_impression_and_copes_without_it(uneven):
+    random = np.random.default_rng(0)
+    # Labels that only the impression reveals.
+    rows = [row | {"score": float(random.integers(25))} for row in Corpus.read(uneven).rows]
+    rows = [row | {"impression": (row["score"] + random.normal(size=3)).tolist()} for row in rows]
+    corpus = replace(Corpus.read(uneven), rows=rows)
+    training = Training(corpus, TrainOptions(EMBEDDER, epochs=1, architecture={"hidden_size": 16}))
+    examples = Examples.encode(training.partition.rows, training.processor)
+    config = new_config(training.manifest, training.processor, training.recipe.architecture)
+    plan = Plan.make(config, examples, training.recipe, 0)
+    model, _ = Fit(plan, examples, Trainer(new_accelerator(), training.recipe, 0)).run()
+
+    tested = [row for row in rows if row["split"] == "test"]
+    scores = model(**training.processor([*tested, tested[0] | {"impression": []}])).score.detach()
+    assert np.corrcoef(scores[:-1], [row["score"] for row in tested])[0, 1] > 0.95 and scores[-1].isfinite()
+    hidden = without(training.processor.encode(tested), ["summaries"])
+    assert not hidden["impression_mask"].any()
 
 
 def test_voice_and_face_help_the_default_recipe_where_they_carry_signal(run, tmp_path):

@@ -8,6 +8,7 @@ from torch import nn
 from transformers import AutoModel
 
 from modeling_dsg import DsgConfig, DsgError, DsgModel
+from modeling_dsg.layers import Dropout
 from modeling_dsg.losses import ccc_loss, stage_loss
 from modeling_dsg.scales import band_index, is_positive, whole_points
 
@@ -110,6 +111,29 @@ def test_padding_on_either_side_changes_nothing(changes):
         padded[name] = torch.cat([junk, inputs[name], junk], 1)
         padded[f"{name}_mask"] = nn.functional.pad(torch.ones(inputs[name].shape[:2]), (2, 2))
     torch.testing.assert_close(dict(model(**padded)), dict(model(**inputs)), equal_nan=True)
+
+
+@pytest.mark.parametrize("lengths", [[3, 0, 9, 1], [50, 0, 7, 33]])
+@pytest.mark.parametrize("changes", [{"num_fusion_layers": 2}, {"use_attention_pooling": False, "residual_z2": True}])
+def test_an_interview_scores_the_same_in_any_batch(lengths, changes):
+    model, inputs = new_model(**changes), new_inputs(turns=max(lengths))
+    inputs["text_mask"] = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    inputs |= {f"{name}_mask": inputs["text_mask"][:, : inputs[name].shape[1]] for name in ("audio", "video")}
+    together = model(**inputs).score
+    alone = torch.cat([model(**{name: x[[row]] for name, x in inputs.items()}).score for row in range(4)])
+    torch.testing.assert_close(together, alone)
+    weights = list(model.members[0]["score"].parameters())
+    gradients = [torch.autograd.grad(scores.sum(), weights) for scores in (together, alone)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropped = Dropout(share)(torch.ones(20_001, 4))
+    assert (dropped == 0).float().mean(0) == pytest.approx(share, abs=0.01)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    assert torch.equal(Dropout(share).eval()(dropped), dropped)
 
 
 @pytest.mark.parametrize("name", [*SIZES, "summaries"])
