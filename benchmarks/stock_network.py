@@ -34,14 +34,14 @@ class StockNetwork(nn.Module):
         self.cls, self.pooling = nn.Parameter(torch.zeros(1, 1, width)), _transformer(config)
         self.head = mlp(4 * width, width, 1, config.dropout)
 
-    def forward(self, inputs: dict[str, Tensor], summary: Tensor) -> Tensor:
+    def forward(self, inputs: dict[str, Tensor], mask: Tensor, summary: Tensor) -> Tensor:
         h_s = self.summary(summary)[:, None]
         gated = []
         for (name, encoder), gate in zip(self.encoders.items(), self.gate(h_s).sigmoid().split(1, 2), strict=True):
             steps = self.projections[name](inputs[name])
             steps = steps + sinusoids(steps.shape[1], steps.shape[2], steps.device)
-            gated.append(gate * encoder(steps, src_key_padding_mask=~inputs[f"{name}_mask"]))
-        h_cat, mask = torch.cat(gated, 1), torch.cat([inputs[f"{name}_mask"] for name in self.encoders], 1)
+            gated.append(gate * encoder(steps, src_key_padding_mask=~mask))
+        h_cat, mask = torch.cat(gated, 1), mask.repeat(1, len(gated))
         z1 = self.forth(h_s, h_cat, h_cat, key_padding_mask=~mask, need_weights=False)[0][:, 0]
         z2 = masked_mean(self.back(h_cat, h_s, h_s, need_weights=False)[0], mask)
         with_cls = torch.cat([self.cls.expand(len(h_s), -1, -1), h_cat], 1)

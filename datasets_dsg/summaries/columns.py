@@ -123,11 +123,11 @@ def add_summaries(
         )
     mapped = {}
     for name, split in splits.items():
-        mapped[name], columns = _with_columns(split, columns[: len(split)]), columns[len(split) :]
+        mapped[name], columns = with_summary_columns(split, columns[: len(split)]), columns[len(split) :]
     return DatasetDict(mapped) if isinstance(dataset, DatasetDict) else mapped[""]
 
 
-def _with_columns(split: Dataset, columns: Sequence[dict[str, Any]]) -> Dataset:
+def with_summary_columns(split: Dataset, columns: Sequence[dict[str, Any]]) -> Dataset:
     split = split.remove_columns([name for name in SUMMARY_FEATURES if name in split.column_names])
     return split.map(
         lambda _, rows: {name: [columns[row][name] for row in rows] for name in SUMMARY_FEATURES},

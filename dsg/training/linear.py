@@ -45,13 +45,15 @@ def fit_grouped_ridge(features: Floats, sizes: Sequence[int], scores: Floats) ->
         bases.append(directions / max(np.sqrt((block**2).sum(1).mean()), 1e-6))
     design = np.hstack([block @ basis for block, basis in zip(blocks, bases, strict=True)])
     group = np.repeat(range(len(bases)), [basis.shape[1] for basis in bases])
-    gram, moments = design.T @ design, design.T @ targets
+    # Solved in the span of the rows, which in a small study has far fewer dimensions than the features.
+    span, rotated = np.linalg.qr(design)
+    kernels = np.stack([rotated[:, group == index] @ rotated[:, group == index].T for index in range(len(bases))])
 
     penalties = np.full(len(bases), float(len(bases)))
     for _ in range(EVIDENCE_ROUNDS):
-        inverse = np.linalg.inv(gram + np.diag(penalties[group]))
-        weights = inverse @ moments
-        freedom = np.bincount(group, 1 - penalties[group] * inverse.diagonal()).clip(1e-9)
+        inverse = np.linalg.inv(np.tensordot(1 / penalties, kernels, 1) + np.eye(len(rotated)))
+        weights = targets @ span @ inverse @ rotated / penalties[group]
+        freedom = (np.tensordot(kernels, inverse) / penalties).clip(1e-9)
         noise = ((targets - design @ weights) ** 2).sum() / max(len(scores) - 1 - freedom.sum(), 1e-3)
         updated = (noise * freedom / np.bincount(group, weights**2).clip(1e-12)).clip(0.05, 1e6)
         if np.allclose(updated, penalties, rtol=0.01):
