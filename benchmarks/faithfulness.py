@@ -22,7 +22,8 @@ from datasets_dsg.simulation import (
     write_table,
 )
 from dsg.checkpoint import Checkpoint, predict
-from dsg.examples import Corpus, Examples
+from dsg.corpus import Corpus
+from dsg.examples import Examples
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer, summarize
 from dsg.training.recipes import TrainOptions

@@ -16,13 +16,15 @@ import torch
 from datasets_dsg.splits import person_folds
 from dsg.baselines import Baselines
 from dsg.checkpoint import predict
+from dsg.corpus import Corpus
 from dsg.evaluation.statistics import Floats, score_metrics
-from dsg.examples import Corpus, Examples
+from dsg.examples import Examples
 from dsg.presets import PRESETS
 from dsg.training.fitting import Fit, Plan
 from dsg.training.loop import Trainer
+from dsg.training.parts import new_accelerator, new_config
 from dsg.training.recipes import TrainOptions
-from dsg.training.run import Training, new_accelerator, new_config
+from dsg.training.run import Training
 from modeling_dsg.ragged import Ragged
 
 EDAIC_TRAINING_ROWS = 163

@@ -26,8 +26,8 @@ from datasets_dsg.summaries.decoding import TREE_ATTENTION, answer_alone
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer
 from dsg.training.loop import Task, Trainer
+from dsg.training.parts import new_accelerator
 from dsg.training.recipes import Recipe
-from dsg.training.run import new_accelerator
 from modeling_dsg import DsgConfig
 from modeling_dsg.embedding import Embedder
 from modeling_dsg.fusion import StageNetwork

@@ -2,9 +2,7 @@
 
 import hashlib
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from modeling_dsg.store import check_format, digest
 
 from .account import account_in, dataset_card
 from .interview import ROWS_PER_WRITE
+from .private_files import private_file, write_private
 
 DATASET_FORMAT = 1
 CARD = "README.md"
@@ -44,24 +43,6 @@ class Manifest:
     @property
     def files(self) -> dict[str, str]:
         return {split: f"data/{split}-{contents}.parquet" for split, contents in self.splits.items()}
-
-
-@contextmanager
-def private_file(path: Path) -> Iterator[Path]:
-    """Yield a temporary file that only its owner can read, and put it in place once it is complete."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".partial")
-    os.close(handle)
-    try:
-        yield Path(name)
-        os.replace(name, path)
-    finally:
-        Path(name).unlink(missing_ok=True)
-
-
-def write_private(path: Path, text: str, encoding: str = "utf-8") -> None:
-    with private_file(path) as temporary:
-        temporary.write_bytes(text.encode(encoding))
 
 
 def find_manifest(folder: Path) -> Manifest | None:

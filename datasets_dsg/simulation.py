@@ -13,7 +13,7 @@ from modeling_dsg.scales import SCALES
 
 from .account import SIMULATED_NOTICE
 from .builders.study import SIMULATED_MARK
-from .folder import write_private
+from .private_files import write_private
 
 WORDING = Path(__file__).with_name("simulation.toml")
 FRAME_RATE = 4

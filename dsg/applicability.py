@@ -7,7 +7,8 @@ import numpy as np
 from datasets_dsg.language import count_words, language_of
 
 from .baselines import mean_embeddings
-from .examples import Examples, Row
+from .corpus import Row
+from .examples import Examples
 from .training.linear import Floats
 
 FEWEST_WORDS = 10

@@ -10,12 +10,12 @@ from tqdm.auto import tqdm
 from datasets_dsg.interview import FRAME_MODALITIES, Steps
 from datasets_dsg.options import ReadOptions
 from datasets_dsg.recordings.files import is_own_voice
-from datasets_dsg.sources import interview_name, read_single
+from datasets_dsg.single import interview_name, read_single
 from modeling_dsg import DsgError
 
 from .assessment import Assessment, assess_row
 from .checkpoint import Checkpoint
-from .examples import Row
+from .corpus import Row
 from .presets import choose_preset
 from .report import ReportFolder
 from .summarize import chosen_summarizer, summarizer_like
@@ -37,15 +37,15 @@ class Assessor:
         defaults: dict[str, Any]
         if checkpoint is None:
             self.summarizer = chosen_summarizer(preset, **options)
-            defaults = {"scale": "phq9", "asr": choose_preset(preset, options.get("llm")).asr}
+            defaults = {"scale": "phq9"} | choose_preset(preset, options.get("llm")).reading
         else:
             self.summarizer = summarizer_like(checkpoint.processor, preset, **options)
             config = checkpoint.model.config
             if given.get("scale", config.scale) != config.scale:
                 raise DsgError(f"The model estimates {config.scale}, not {given['scale']}. Leave --scale out.")
-            asr = choose_preset(preset, self.summarizer.options.llm, checkpoint.processor.embedder["name"]).asr
+            chosen = choose_preset(preset, self.summarizer.options.llm, checkpoint.processor.embedder["name"])
             unused = {name: "none" for name in FRAME_MODALITIES if name not in config.modalities}
-            defaults = {"scale": config.scale, "asr": asr} | checkpoint.training["features"] | unused
+            defaults = {"scale": config.scale} | chosen.reading | checkpoint.training["features"] | unused
         self.reading = ReadOptions(**defaults | given)
 
     def read(self, path: str | Path) -> Row:

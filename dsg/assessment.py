@@ -13,7 +13,8 @@ from modeling_dsg.scales import BAND_NAMES, band_index, get_scale, is_positive, 
 
 from .applicability import reasons_for_no_score, similarities
 from .checkpoint import Checkpoint, predict
-from .examples import Examples, Row, without
+from .corpus import Row
+from .examples import Examples, without
 from .report.wording import wording
 
 REPORT_FORMAT = 1

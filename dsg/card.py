@@ -8,7 +8,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from datasets_dsg.folder import write_private
+from datasets_dsg.private_files import write_private
 from modeling_dsg.scales import get_scale
 
 from .evaluation.display import METRIC_TITLES, describe_results, plain

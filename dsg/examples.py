@@ -1,35 +1,22 @@
 """Dataset rows as tensors, with what training and evaluation need to know about each."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from datasets import Dataset
 from numpy.typing import NDArray
 from torch import Tensor
 
-from datasets_dsg.folder import Manifest, read_dataset, read_manifest
-from datasets_dsg.interview import FRAME_MODALITIES
-from modeling_dsg import DsgError, DsgProcessor
+from modeling_dsg import DsgProcessor
 from modeling_dsg.configuration_dsg import LLM_INPUTS
 from modeling_dsg.ragged import Inputs, Ragged
 
-Row = dict[str, Any]
+from .corpus import Row
+
 PREDICTION_BATCH = 32
-
-
-def rows_of(splits: Mapping[str, Dataset]) -> list[Row]:
-    """Plain rows that know their split, with arrays for audio and video."""
-    rows = []
-    for split, dataset in splits.items():
-        arrays = dataset.select_columns(list(FRAME_MODALITIES)).with_format("numpy")
-        plain = dataset.remove_columns(list(FRAME_MODALITIES)).to_list()
-        rows += [row | frames | {"split": str(split)} for row, frames in zip(plain, arrays, strict=True)]
-    return rows
 
 
 def take(inputs: Inputs, rows: Tensor | NDArray[Any] | slice) -> Inputs:
@@ -75,18 +62,3 @@ class Examples:
 
     def where(self, chosen: NDArray[np.bool_]) -> "Examples":
         return Examples(list(compress(self.rows, chosen)), take(self.inputs, chosen))
-
-
-@dataclass(frozen=True)
-class Corpus:
-    """A summarised dataset, read for training or evaluation."""
-
-    manifest: Manifest
-    rows: list[Row]
-
-    @classmethod
-    def read(cls, data: str | Path) -> "Corpus":
-        manifest, splits = read_manifest(data), read_dataset(data)
-        if any("summarized_by" not in split.column_names for split in splits.values()):
-            raise DsgError(f"{data} has no summaries yet. Run: dsg summarize {data}")
-        return cls(manifest, rows_of(splits))

@@ -10,7 +10,7 @@ from .assess import Assessor
 from .assessment import Assessment
 from .baselines import Baselines
 from .checkpoint import Checkpoint, locate
-from .examples import Row
+from .corpus import Row
 
 
 class DepressionAssessmentPipeline(Pipeline):

@@ -1,6 +1,6 @@
 """The pretrained models that each preset names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -9,16 +9,18 @@ class Preset:
     # The budget of the longest summary.
     max_tokens: int
     embedder: str
-    asr: str
+    # Fields of `ReadOptions` that differ from their defaults.
+    reading: dict[str, str] = field(default_factory=dict)
 
 
 PRESETS = {
-    "default": Preset("Qwen/Qwen3-4B-Instruct-2507", 512, "Qwen/Qwen3-Embedding-0.6B", "openai/whisper-small"),
-    "small": Preset(
-        "HuggingFaceTB/SmolLM2-360M-Instruct", 128, "sentence-transformers/all-mpnet-base-v2", "openai/whisper-small"
-    ),
+    "default": Preset("Qwen/Qwen3-4B-Instruct-2507", 512, "Qwen/Qwen3-Embedding-0.6B"),
+    "small": Preset("HuggingFaceTB/SmolLM2-360M-Instruct", 128, "sentence-transformers/all-mpnet-base-v2"),
     "tiny": Preset(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", 64, "sentence-transformers/all-MiniLM-L6-v2", "openai/whisper-tiny"
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        64,
+        "sentence-transformers/all-MiniLM-L6-v2",
+        {"asr": "openai/whisper-tiny"},
     ),
 }
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from datasets_dsg.folder import write_private
+from datasets_dsg.private_files import write_private
 
 
 def _cell(value: object) -> object:

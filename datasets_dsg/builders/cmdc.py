@@ -16,7 +16,8 @@ from ..options import ReadOptions
 from ..readers.arrays import read_array
 from ..readers.files import CHINESE_ENCODINGS, File, children, walk
 from ..readers.frames import numbered, read_frames
-from ..readers.labels import find_item_columns, merge_labels, parse_gender, parse_score, set_item_scores
+from ..readers.labels import merge_labels, parse_gender, parse_score
+from ..readers.phq_items import find_item_columns, set_item_scores
 from ..readers.pooling import statistics, to_steps
 from ..readers.tables import read_table
 from .base import Entry, InterviewBuilder, Survey

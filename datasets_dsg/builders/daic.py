@@ -13,10 +13,12 @@ from modeling_dsg.scales import SCALES, is_positive
 from .. import limits
 from ..interview import FRAME_MODALITIES, Interview, Label, Turn
 from ..options import ReadOptions
+from ..readers.archives import archive_members, is_archive
 from ..readers.cells import key, number
-from ..readers.files import File, archive_members, is_archive, walk
+from ..readers.files import File, walk
 from ..readers.frames import Frames
-from ..readers.labels import merge_labels, parse_gender, parse_score, set_item_scores
+from ..readers.labels import merge_labels, parse_gender, parse_score
+from ..readers.phq_items import set_item_scores
 from ..readers.pooling import pool
 from ..readers.tables import Row, Table, read_table
 from .base import Entry, InterviewBuilder, Survey

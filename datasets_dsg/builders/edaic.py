@@ -9,7 +9,7 @@ from ..options import ReadOptions
 from ..readers.arrays import read_array
 from ..readers.files import File
 from ..readers.frames import Frames, numbered, read_frames, read_headless_frames
-from ..readers.labels import find_item_columns, set_item_scores
+from ..readers.phq_items import find_item_columns, set_item_scores
 from ..readers.speakers import to_turns
 from ..readers.times import repair_times
 from ..readers.transcripts import table_cues

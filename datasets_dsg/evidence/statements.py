@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from opencc import OpenCC
 
 from ..language import HAN, count_words
-from ..summaries.validation import sentences
+from ..sentences import sentences
 
 LONGEST_STATEMENT = 40
 _SIMPLIFIED = OpenCC("tw2s")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..language import language_of, prompt_language
 from ..readers.cells import key
-from ..summaries.validation import sentences
+from ..sentences import sentences
 from .judge import judge_for
 from .people import names_someone_else, own_part
 from .statements import Quote, cleaned, statements

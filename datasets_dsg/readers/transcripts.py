@@ -5,7 +5,6 @@ import io
 import json
 import re
 import statistics
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -19,7 +18,8 @@ from ..interview import Turn, checked_turns
 from ..options import ReadOptions
 from .cells import check_duration, key, seconds
 from .files import File, tidy
-from .speakers import has_role, to_turns
+from .speaker_lines import with_speakers, without_heading
+from .speakers import to_turns
 from .tables import DELIMITERS, read_table
 from .times import Cue, repair_times
 
@@ -29,14 +29,6 @@ START_NAMES = ("start", "start_time", "start_s", "begin", "onset", "time", "time
 END_NAMES = ("end", "end_time", "end_s", "stop", "stop_time", "offset", "结束时间")
 _COLUMN_KEYS = set(map(key, (*TEXT_NAMES, *SPEAKER_NAMES, *START_NAMES, *END_NAMES)))
 
-_TIME = r"[\[(]?(?P<time>\d+:\d\d(?::\d\d)?(?:[.,]\d+)?)[\])]?"
-_NAME = r"[\[*]*(?P<name>[^\W\d_][^:：\[\]*!?。，]{0,60}?)[\]*]*"
-# "Ann: words", "[0:05] Ann: words", "Ann (0:05): words", and "Ann  0:05" alone above the words.
-_SPEAKER_LINES = [
-    re.compile(rf"{_NAME}\s+{_TIME}(?:\s*[:：]\s*(?P<words>.*))?"),
-    re.compile(rf"(?:{_TIME}\s*)?{_NAME}\s*[:：](?!//|\d\d\b(?<=\d:\d\d))\**\s*(?P<words>.*)"),
-]
-_TIMED_LINE = re.compile(rf"(?=[\[(]){_TIME}\s*(?P<words>.*)")
 _SUBTITLE_TAG = re.compile(r"</?(?:[vcibu]|lang|ruby|rt|font)(?:[ .][^<>]*)?>|<[\d:.]+>")
 
 
@@ -46,8 +38,8 @@ def read_transcript(file: File, options: ReadOptions, repairs: list[str]) -> lis
     elif file.suffix == ".json":
         cues = _whisper_cues(file)
     elif file.suffix in (".txt", ".md", "") and not _has_table_header(text := file.text()):
-        cues = _with_speakers([Cue(line.strip()) for line in text.split("\n") if line.strip()], options)
-        cues = _without_heading(cues, options, repairs)
+        cues = with_speakers([Cue(line.strip()) for line in text.split("\n") if line.strip()], options)
+        cues = without_heading(cues, options, repairs)
     else:
         cues = table_cues(file, options)
     cues = _in_spoken_order(cues, file.name)
@@ -73,7 +65,7 @@ def table_cues(file: File, options: ReadOptions) -> list[Cue]:
     paces = [(cue.end - cue.start) / len(cue.text) for cue in cues if cue.text and cue.end > cue.start]
     if paces and statistics.median(paces) > 15 and all(cue.start.is_integer() for cue in cues):
         cues = [replace(cue, start=cue.start / 1000, end=cue.end / 1000) for cue in cues]
-    return cues if speaker is not None else _with_speakers(cues, options, roles_only=True)
+    return cues if speaker is not None else with_speakers(cues, options, roles_only=True)
 
 
 def _subtitle_cues(file: File, options: ReadOptions) -> list[Cue]:
@@ -93,7 +85,7 @@ def _subtitle_cues(file: File, options: ReadOptions) -> list[Cue]:
             voice = re.match(r"<v\S* ([^>]*)>", part)
             words = " ".join(html.unescape(_SUBTITLE_TAG.sub("", part)).split())
             cues.append(Cue(words, html.unescape(voice[1]) if voice else "", start, end))
-    return cues if any(cue.speaker for cue in cues) else _with_speakers(cues, options)
+    return cues if any(cue.speaker for cue in cues) else with_speakers(cues, options)
 
 
 def _whisper_cues(file: File) -> list[Cue]:
@@ -118,49 +110,6 @@ def _whisper_cues(file: File) -> list[Cue]:
 def _segment_times(segment: dict[str, object]) -> Sequence[object]:
     times = segment.get("timestamp")
     return times if isinstance(times, list) else (segment.get("start"), segment.get("end"))
-
-
-def _speaker_line(cue: Cue, options: ReadOptions) -> Cue:
-    """The cue with any leading name and time moved out of its text."""
-    for pattern in (*_SPEAKER_LINES, _TIMED_LINE):
-        if not (match := pattern.fullmatch(cue.text)):
-            continue
-        name = (match.groupdict().get("name") or "").strip()
-        capitals = [word[0].isupper() or not word[0].islower() for word in name.split()]
-        # "The thing is: ..." opens a sentence, not a turn.
-        if not name or has_role(name, options) or (len(capitals) <= 6 and capitals[0] == capitals[-1]):
-            start = seconds(match["time"], "") if match["time"] else cue.start
-            return Cue(match["words"] or "", name, start, cue.end)
-    return cue
-
-
-def _with_speakers(cues: list[Cue], options: ReadOptions, roles_only: bool = False) -> list[Cue]:
-    """Read `Name:` prefixes, unless they are so rare that they must be part of what was said."""
-    parsed = [_speaker_line(cue, options) for cue in cues]
-    counts = Counter(cue.speaker for cue in parsed if cue.speaker)
-    has_roles = any(has_role(name, options) for name in counts)
-    recurring = sum(count > 1 for count in counts.values())
-    if not has_roles and (roles_only or (recurring < 2 and counts.total() < max(2, len(cues) / 2))):
-        return [cue if line.speaker else line for cue, line in zip(cues, parsed, strict=True)]
-    joined: list[Cue] = []
-    for cue in parsed:
-        if joined and not joined[-1].text and not cue.speaker:
-            joined[-1] = replace(joined[-1], text=cue.text)
-        else:
-            joined.append(cue)
-    return joined
-
-
-def _without_heading(lines: list[Cue], options: ReadOptions, repairs: list[str]) -> list[Cue]:
-    """A title, "Date:" or "PHQ-9:" above the dialogue is nobody's speech, and must stay out of the prompts."""
-    counts = Counter(line.speaker for line in lines)
-    for index, line in enumerate(lines):
-        # Someone who speaks only once is told from a heading by ending a sentence.
-        speaks = counts[line.speaker] > 1 or has_role(line.speaker, options) or line.text.endswith(tuple(".?!。？！"))
-        if line.speaker and speaks:
-            repairs += [f"{index} lines above the first speaker were read as a heading"] * bool(index)
-            return lines[index:]
-    return lines
 
 
 def _in_spoken_order(cues: list[Cue], place: str) -> list[Cue]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
+from ..sentences import sentences
 from . import ratings
 from .backend import Backend, Reply, Request
 from .prompts import Passage, Prompter
-from .validation import sentences
 
 MIN_PASSAGE_TOKENS = 128
 

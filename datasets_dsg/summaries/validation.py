@@ -7,15 +7,11 @@ from typing import Any
 
 from modeling_dsg.scales import MAX_ITEM_SCORE
 
+from ..sentences import sentence_ends
+
 NOT_DISCUSSED = "not discussed"
 RATINGS = [*map(str, range(MAX_ITEM_SCORE + 1)), NOT_DISCUSSED]
 
-# A full stop ends no sentence in a list number, a decimal, a title or a Latin abbreviation.
-_SENTENCE_END = re.compile(
-    r"""(?:(?<!^\d)(?<!^\d\d)(?<!\be\.g)(?<!\bi\.e)(?<!\b[DM]r)(?<!\bMrs)(?<!\bMs)(?<!\bvs)(?<!\.)\.(?!\.)|[!?])
-        ["'”’)*]*(?=\s|$)|[。！？][”’」）]*""",
-    re.MULTILINE | re.VERBOSE,
-)
 # A summary speaks of the participant. A reply that starts by speaking of itself, or to them, declines the task.
 _REFUSAL = re.compile(
     r"""\W*(?:(?:i['’]m|i\ am)\ (?:\w+\ )?(?:sorry|unable|not\ able)|sorry\b|as\ an\ ai\b|i\ apologi[sz]e
@@ -29,16 +25,10 @@ class BadReply(Exception):
     """Says what is wrong with a reply. It never quotes the reply."""
 
 
-def sentences(text: str) -> list[str]:
-    """Split after each sentence. The pieces join up to the text, so the last may be unfinished."""
-    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
-    return [text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True) if start < end]
-
-
 def whole_sentences(text: str) -> str:
     """Drop what follows the last finished sentence."""
     # At the very end, "3." may be the first half of a decimal.
-    ends = [match.end() for match in _SENTENCE_END.finditer(re.sub(r"(?<=\d)\.$", "", text))]
+    ends = sentence_ends(re.sub(r"(?<=\d)\.$", "", text))
     if not ends:
         raise BadReply("no whole sentence within the token budget")
     return text[: ends[-1]]

@@ -112,7 +112,7 @@ def run_command(options: Options) -> None:
 
 
 def prepare_command(options: Options) -> None:
-    reading = {"asr": choose_preset(options.get("preset"), options.get("llm")).asr} | _fields(options, ReadOptions)
+    reading = choose_preset(options.get("preset"), options.get("llm")).reading | _fields(options, ReadOptions)
     sources.prepare(options["source"], options["out"], options.get("corpus"), **reading)
     _say(read_account(options["out"]))
 

@@ -11,19 +11,21 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from datasets_dsg.account import SIMULATED_NOTICE
-from datasets_dsg.folder import write_private
 from datasets_dsg.interview import FRAME_MODALITIES
+from datasets_dsg.private_files import write_private
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 
 from ..checkpoint import predict
-from ..examples import Corpus, Examples
+from ..corpus import Corpus
+from ..examples import Examples
 from ..spreadsheet import write_csv
 from ..training.fitting import Fit, Plan
 from ..training.loop import Trainer
 from ..training.partition import has_official_folds
+from ..training.parts import new_accelerator, new_config
 from ..training.recipes import TrainOptions
-from ..training.run import Training, new_accelerator, new_config
+from ..training.run import Training
 from .display import METRIC_TITLES, markdown_table, plain
 from .paper import ABLATIONS, TABLE_TITLES, Ablation, how_this_run_differs
 from .statistics import score_metrics

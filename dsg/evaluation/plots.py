@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from datasets_dsg.folder import private_file
+from datasets_dsg.private_files import private_file
 from modeling_dsg.scales import BAND_NAMES, POSITIVE_FROM, Scale
 
 

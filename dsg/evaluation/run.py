@@ -9,13 +9,14 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from datasets_dsg.evidence import check_self_harm
-from datasets_dsg.folder import write_private
+from datasets_dsg.private_files import write_private
 from modeling_dsg import DsgError
 from modeling_dsg.scales import BAND_NAMES, band_index, get_scale, whole_points
 
 from ..baselines import BASELINE_TITLES
 from ..checkpoint import Checkpoint, fold_folder, locate, predict
-from ..examples import Corpus, Examples, Row
+from ..corpus import Corpus, Row
+from ..examples import Examples
 from ..spreadsheet import write_csv
 from ..training.partition import has_official_folds
 from ..training.recipes import TrainOptions

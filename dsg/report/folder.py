@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from datasets_dsg.evidence.self_harm import NOT_CHECKED, NOT_FOUND, RAISED
-from datasets_dsg.folder import write_private
-from datasets_dsg.sources import interview_name
+from datasets_dsg.private_files import write_private
+from datasets_dsg.single import interview_name
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 

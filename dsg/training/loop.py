@@ -11,11 +11,9 @@ from pathlib import Path
 
 import torch
 from accelerate import Accelerator
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from datasets_dsg.folder import private_file
 from modeling_dsg import DsgError
 from modeling_dsg.losses import stage_loss
 from modeling_dsg.ragged import Inputs
@@ -23,6 +21,7 @@ from modeling_dsg.store import digest
 
 from ..examples import take
 from .recipes import Recipe
+from .resuming import restore_state, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
 
@@ -57,7 +56,8 @@ class Trainer:
     def train(self, network: nn.Module, task: Task, name: str) -> None:
         name = f"{self.prefix}{name}"
         optimizer = torch.optim.AdamW(network.parameters(), weight_decay=self.recipe.weight_decay, fused=True)
-        first_epoch = self._restore(network, optimizer, name)
+        path = self.folder and self.folder / f"{name.replace('/', '-')}.safetensors"
+        first_epoch = restore_state(path, network, optimizer) if path and path.exists() else 0
         self.progress.update(first_epoch)
         # Accelerate adds mixed precision by patching the module, so it gets a wrapper that can be thrown away.
         prepared, optimizer = self.accelerator.prepare(_Wrapper(network).train(), optimizer)
@@ -69,8 +69,9 @@ class Trainer:
             self.accelerator.log({f"{name}/loss": loss, f"{name}/learning_rate": rate}, step=epoch)
             self.progress.update()
             is_last = epoch + 1 == self.recipe.epochs
-            if is_last or time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
-                self._save(network, None if is_last else optimizer, name, epoch + 1)
+            is_due = is_last or time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS
+            if path and is_due and self.accelerator.is_main_process:
+                save_state(path, network, None if is_last else optimizer, epoch + 1)
                 saved = time.monotonic()
         network.eval().zero_grad()
         # The public `free_memory` also collects garbage, which takes longer than training a small network.
@@ -101,32 +102,6 @@ class Trainer:
         if not mean.isfinite():
             raise DsgError(f"The {task.stage} network's loss is not a number. Try --mixed-precision no.")
         return float(mean)
-
-    def _path(self, name: str) -> Path | None:
-        return self.folder and self.folder / f"{name.replace('/', '-')}.safetensors"
-
-    def _save(self, network: nn.Module, optimizer: torch.optim.Optimizer | None, name: str, epoch: int) -> None:
-        if not (path := self._path(name)) or not self.accelerator.is_main_process:
-            return
-        tensors = {f"weights/{key}": value for key, value in network.state_dict().items()}
-        for index, state in (optimizer.state_dict()["state"] if optimizer else {}).items():
-            tensors |= {f"{index}/{key}": value for key, value in state.items()}
-        with private_file(path) as temporary:
-            save_file(tensors | {"progress/epoch": torch.tensor(epoch)}, temporary)
-
-    def _restore(self, network: nn.Module, optimizer: torch.optim.Optimizer, name: str) -> int:
-        """Returns the epoch to go on from."""
-        path = self._path(name)
-        groups: dict[str, dict[str, Tensor]] = {}
-        for key, value in (load_file(path) if path and path.exists() else {}).items():
-            group, _, part = key.partition("/")
-            groups.setdefault(group, {})[part] = value
-        if not groups:
-            return 0
-        network.load_state_dict(groups.pop("weights"))
-        epoch = int(groups.pop("progress")["epoch"])
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": {int(i): state for i, state in groups.items()}})
-        return epoch
 
 
 class _Wrapper(nn.Module):

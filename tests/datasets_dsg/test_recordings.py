@@ -11,7 +11,7 @@ from datasets_dsg import ReadOptions
 from datasets_dsg.recordings import files, speech
 from datasets_dsg.recordings.sound import RATE, decode
 from datasets_dsg.recordings.voice import NAMES, voice_frames
-from datasets_dsg.sources import read_single
+from datasets_dsg.single import read_single
 from modeling_dsg import DsgError
 from tests.support.helpers import SHARED, dsg, rows_by_id, served_by, write
 

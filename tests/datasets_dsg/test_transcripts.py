@@ -6,7 +6,7 @@ import pytest
 
 from datasets_dsg import ReadOptions, prepare, simulate_study
 from datasets_dsg.interview import Turn
-from datasets_dsg.sources import read_single
+from datasets_dsg.single import read_single
 from modeling_dsg import DsgError
 from tests.support.helpers import SHARED, comparable, rows_by_id, write
 

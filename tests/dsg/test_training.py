@@ -8,13 +8,15 @@ from safetensors.torch import load_file
 
 from datasets_dsg import prepare, simulate_study
 from dsg.checkpoint import training_record
-from dsg.examples import Corpus, Examples, without
+from dsg.corpus import Corpus
+from dsg.examples import Examples, without
 from dsg.training.fitting import Fit, Plan
 from dsg.training.intervals import conformal_margin
 from dsg.training.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
 from dsg.training.loop import Trainer
+from dsg.training.parts import new_accelerator, new_config
 from dsg.training.recipes import RECIPES, TrainOptions
-from dsg.training.run import Training, new_accelerator, new_config
+from dsg.training.run import Training
 from tests.support.helpers import EMBEDDER, dsg, finish, free_port, kill_when, read_csv, served_by, start
 
 SMALL = ["--preset", "tiny", "--config", "hidden_size=16", "intermediate_size=16"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from datasets_dsg import read_dataset
 from dsg.cli import main
-from dsg.examples import rows_of
+from dsg.corpus import rows_of
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared" / "data"
