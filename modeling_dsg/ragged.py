@@ -78,12 +78,12 @@ class Packing:
             self.visible = torch.arange(longest, device=device) < self.counts.clamp(min=1)[:, None, None]
 
     def blocks(self, steps: Tensor) -> Sequence[Tensor]:
-        """(N, D) as blocks of (interviews, L, D): one an interview, or a single one padded with zeros."""
+        """(N, …) as blocks of (interviews, L, …): one an interview, or a single one padded with zeros."""
         if self._one_by_one:
             return steps[None].split(self.lengths, 1)
         if self.visible is None:
             return [steps.unflatten(0, self._shape)]
-        return [steps.new_zeros(*self._shape, steps.shape[1]).index_put((self.owners, self.positions), steps)]
+        return [steps.new_zeros(*self._shape, *steps.shape[1:]).index_put((self.owners, self.positions), steps)]
 
     def join(self, blocks: Sequence[Tensor]) -> Tensor:
         """The reverse of `blocks`."""
