@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from datasets import DatasetDict
@@ -23,6 +22,13 @@ from dsg.training.recipes import TrainOptions
 from dsg.training.run import train
 
 PEOPLE, TURNS = 25, 20
+# A process starts with its parent's peak memory, so a small one stands between. Linux counts it in KiB.
+MONITOR = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(f"{time.perf_counter() - start:6.1f} s {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:5.2f} GiB")
+"""
 LOAD_DATASET = "import sys, datasets; datasets.load_dataset(sys.argv[1])"
 AUTO_MODEL = """
 import sys, datasets, modeling_dsg, torch, transformers
@@ -39,14 +45,11 @@ transformers.pipeline("depression-assessment", model=sys.argv[1])(sys.argv[2])
 def measure(title: str, cache: Path, *arguments: object) -> None:
     """Run Python with these arguments."""
     environment = os.environ | {"DSG_CACHE": str(cache), "HF_DATASETS_CACHE": str(cache / "loaded")}
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            sys.exit(log.read())
-    print(f"{title:44} {time.perf_counter() - start:6.1f} s {usage.ru_maxrss / 2**20:5.2f} GiB", flush=True)
+    command = [sys.executable, "-c", MONITOR, sys.executable, *map(str, arguments)]
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    print(f"{title:44}", finished.stdout.splitlines()[-1], flush=True)
 
 
 def repeat_one_summary(data: Path) -> None:

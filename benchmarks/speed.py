@@ -83,7 +83,7 @@ def mult(size: int = 163) -> Contest:
 
 
 def summaries(size: int = 24) -> Contest:
-    """The baseline's calls are independent and take an hour together, so it is timed on a few interviews."""
+    """The baseline's calls are independent and take over an hour together, so it is timed on a few interviews."""
     talks = [dialogue(seed, TURNS_IN_1500_WORDS) for seed in range(size)]
     rows = [{"text": [e.answer for e in t], "questions": [e.question for e in t], "scale": "phq8"} for t in talks]
     summarizer = chosen_summarizer("tiny")
