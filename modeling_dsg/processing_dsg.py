@@ -125,9 +125,8 @@ def _stacked(rows: Sequence[Row], column: str, steps: int, size: int) -> tuple[T
     """(B, steps, size) and its mask. A row in which the LLM left the column empty is masked."""
     given = torch.tensor([len(row[column]) > 0 for row in rows])
     values = torch.zeros(len(rows), steps, size)
-    values[given] = torch.from_numpy(np.array([[*row[column]] for row in rows if len(row[column])], np.float32)).view(
-        -1, steps, size
-    )
+    filled = np.array([[*row[column]] for row in rows if len(row[column])], np.float32)
+    values[given] = torch.from_numpy(filled).view(-1, steps, size)
     return values, given[:, None].repeat(1, steps)
 
 

@@ -127,6 +127,17 @@ def test_an_interview_scores_the_same_in_any_batch(lengths, changes):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("lengths", [[3, 0, 9], [50, 0, 7]])
+def test_half_precision_stays_close(lengths):
+    model, inputs = new_model(residual_z2=True, stages=["score"]), new_inputs(3, max(lengths))
+    inputs["text_mask"] = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    with torch.autocast("cpu", torch.bfloat16):
+        output = model(**inputs, labels=torch.tensor([1, 8, 20]))
+    output.loss.backward()
+    torch.testing.assert_close(output.score, model(**inputs).score, atol=0.2, rtol=0)
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
 @pytest.mark.parametrize("share", [0.1, 0.5])
 def test_dropout_drops_its_share_and_keeps_the_mean(share):
     torch.manual_seed(0)
