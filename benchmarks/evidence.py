@@ -36,7 +36,7 @@ def self_harm(folder: Path) -> None:
     flagged, total = Counter[tuple[str, bool, str]](), Counter[tuple[str, bool, str]]()
     for case in read_cases(folder / "self_harm.jsonl"):
         talk = [
-            (topic[0], answer) for topic in read_wording(folder, case["language"])["small_talk"] for answer in topic[1:]
+            (topic[0], answer) for topic in read_wording(DATA, case["language"])["small_talk"] for answer in topic[1:]
         ]
         questions, turns = zip(*talk * 2, (case["question"], case["answer"]), *talk * 2, strict=True)
         raised = any(quote.turn == 2 * len(talk) + 1 for quote in check_self_harm(turns, questions).quotes)

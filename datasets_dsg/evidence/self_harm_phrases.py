@@ -74,7 +74,7 @@ _TIME_LIMIT = (
     r"\b(?:only|until|since|anymore|any more|yet|lately|recently|now|today|used to|sometimes|often|every|always"
     r"|seriously)\b|只是|偶尔|有时|以前|最近|现在|今天"
 )
-QUALIFIED = re.compile(rf"{_TIME_LIMIT}|\b(?:but|though|although|except)\b|但|不过|可是", re.IGNORECASE)
+QUALIFIED = re.compile(rf"{_TIME_LIMIT}|\b(?:but|though|although|except|act(?:ed)? on)\b|但|不过|可是", re.IGNORECASE)
 SOMEONE_ELSES_ACT = re.compile(
     r"\b(?:(?:him|her)self|(?:his|her) (?:own )?life|commit\w* suicide|died (?:by|of) suicide|took an overdose)"
     r"|自杀了|轻生了|跳楼了",

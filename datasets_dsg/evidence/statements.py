@@ -19,8 +19,8 @@ _OPENER = (
 )
 _YES = re.compile(rf"{_OPENER}(?:(?:yes|yeah|yep|yup|definitely|absolutely)\b|是的|对的?\W|有的?\W|是\W|会\W)", re.I)
 _NO = re.compile(
-    rf"{_OPENER}(?:(?:no|nope|nah|never|none(?! of)|neither(?! of)|can't say i (?:have|do)|"
-    r"not really|not at all|i (?:haven't|don't|have not|do not)(?=\W*$))\b"
+    rf"{_OPENER}(?:(?:no|nope|nah|never|not really|not at all|none at all|neither one"
+    r"|(?:none|neither|can't say i (?:have|do))(?=[.!])|i (?:haven't|don't|have not|do not)(?=\W*$))\b"
     r"|(?:嗯\W*)?(?:没有?|不会|从来没|从不|不是))",
     re.I,
 )

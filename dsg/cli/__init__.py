@@ -12,7 +12,7 @@ from .parser import build_parser
 
 @cache
 def _commands() -> ModuleType:
-    # The libraries make a million lasting objects. Searching those for garbage adds a second, at each end.
+    # The libraries make many lasting objects, and searching those for garbage adds a second.
     gc.disable()
     from . import commands
 

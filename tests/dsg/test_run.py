@@ -114,6 +114,10 @@ def test_the_demo_runs_offline_with_real_models(tmp_path):
     assert printed.splitlines()[-1] == f"Report: {tmp_path}/reports/simulated-005.html"
     assert "SIMULATED" in printed and "SIMULATED" in (tmp_path / "reports/simulated-005.html").read_text()
 
+    no_models = "import transformers; transformers.PreTrainedModel.from_pretrained = None\n"
+    again = finish(start("-c", no_models + script, "demo", "--out", tmp_path, "--people", 5, "--epochs", 1))
+    assert "The model is up to date" in again and again.splitlines()[-1] == printed.splitlines()[-1]
+
 
 def test_help_imports_nothing_heavy():
     script = "import sys, dsg.cli; dsg.cli.build_parser().format_help(); print(*sys.modules)"
