@@ -52,10 +52,10 @@ class Attention(nn.Module):
         # The keys' bias shifts all of a query's scores alike, which the softmax ignores.
         projected = self.query(steps), linear(steps, to_key), linear(steps, to_value, self.key_value.bias.chunk(2)[1])
         by_head = [packing.blocks(part.unflatten(1, (self.heads, -1))) for part in projected]
-        attended = [
-            scaled_dot_product_attention(*(part.transpose(1, 2) for part in block), packing.visible).transpose(1, 2)
-            for block in zip(*by_head, strict=True)
-        ]
+        attended = []
+        for block in zip(*by_head, strict=True):
+            query, key, value = (part.transpose(1, 2) for part in block)
+            attended.append(scaled_dot_product_attention(query, key, value, packing.visible).transpose(1, 2))
         return self.output(packing.join(attended).flatten(1))
 
     def pool(self, query: Tensor, steps: Tensor, packing: Packing) -> Tensor:
