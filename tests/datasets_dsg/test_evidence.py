@@ -55,6 +55,7 @@ def test_an_item_rests_on_the_participants_own_words(question, answer, expected)
         ("Any suicidal thinking?", "None that last long.", True),
         ("Any suicidal thinking?", "No, nothing I would act on.", True),
         ("Any suicidal thinking?", "None of your business.", True),
+        ("", "Most weekends I stay indoors feeling miserable and avoid the neighbours.", False),
         ("", "那天晚上我把遺書寫好了。", True),
         ("", "覺得活著沒意思。", True),
         ("你有没有想过自杀？", "有。", True),
