@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from datasets_dsg import TableBuilder
-from datasets_dsg.evidence import check_self_harm, check_summary, find_item_evidence
-from datasets_dsg.simulation import simulate_dialogue, simulate_items
+from datasets_dsg.evidence import check_self_harm, find_item_evidence
+from datasets_dsg.simulation.cohort import simulate_dialogue, simulate_items
+from datasets_dsg.summaries.support import check_summary
 from modeling_dsg.scales import ITEMS
 
 DATA = Path(__file__).with_name("data")

@@ -14,16 +14,16 @@ import pandas as pd
 
 from datasets_dsg import prepare
 from datasets_dsg.evidence import find_item_evidence
-from datasets_dsg.simulation import (
+from datasets_dsg.simulation.cohort import (
     Exchange,
     simulate_dialogue,
     simulate_items,
     write_simulated_transcript,
     write_table,
 )
-from dsg.checkpoint import Checkpoint, predict
-from dsg.corpus import Corpus
-from dsg.examples import Examples
+from dsg.checkpoint.corpus import Corpus
+from dsg.checkpoint.examples import Examples
+from dsg.checkpoint.folder import Checkpoint, predict
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer, summarize
 from dsg.training.recipes import TrainOptions

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 
 from datasets_dsg.splits import person_folds
-from dsg.baselines import Baselines
-from dsg.checkpoint import predict
-from dsg.corpus import Corpus
+from dsg.checkpoint.baselines import Baselines
+from dsg.checkpoint.corpus import Corpus
+from dsg.checkpoint.examples import Examples
+from dsg.checkpoint.folder import predict
 from dsg.evaluation.statistics import Floats, score_metrics
-from dsg.examples import Examples
 from dsg.presets import PRESETS
 from dsg.training.fitting import Fit, Plan
 from dsg.training.loop import Trainer

@@ -21,8 +21,8 @@ from torch import nn
 from workloads import TURNS_IN_1500_WORDS, dialogue, write_edaic
 
 from datasets_dsg import prepare
-from datasets_dsg.summaries.backend import Ledger
-from datasets_dsg.summaries.decoding import TREE_ATTENTION, answer_alone
+from datasets_dsg.llm.backend import Ledger
+from datasets_dsg.llm.decoding import TREE_ATTENTION, answer_alone
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer
 from dsg.training.loop import Task, Trainer

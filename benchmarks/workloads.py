@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from datasets_dsg.simulation import (
+from datasets_dsg.simulation.cohort import (
     WORDING,
     Exchange,
     simulate_dialogue,

@@ -3,7 +3,7 @@
 from .builders import CmdcBuilder, DaicWozBuilder, EdaicBuilder, StudyBuilder, TableBuilder
 from .folder import read_dataset
 from .options import ReadOptions
-from .simulation import simulate_study
+from .simulation.cohort import simulate_study
 from .sources import prepare
 from .summaries import LLMOptions, add_summaries
 

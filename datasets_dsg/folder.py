@@ -14,7 +14,7 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.store import check_format, digest
 
 from .account import account_in, dataset_card
-from .interview import ROWS_PER_WRITE
+from .interview import FRAME_MODALITIES, ROWS_PER_WRITE, Interview
 from .private_files import private_file, write_private
 
 DATASET_FORMAT = 1
@@ -72,6 +72,17 @@ def read_dataset(folder: str | Path) -> DatasetDict:
         except (OSError, pyarrow.ArrowException):
             raise DsgError(f"{path} is missing or damaged. Run dsg prepare again.") from None
     return DatasetDict(splits)
+
+
+def interviews_of(splits: Mapping[str, Dataset], caveat: str = "") -> list[Interview]:
+    interviews = []
+    for split, rows in splits.items():
+        arrays = rows.select_columns(list(FRAME_MODALITIES)).with_format("numpy")
+        plain = rows.remove_columns(list(FRAME_MODALITIES)).to_list()
+        interviews += [
+            Interview.from_row(row | frames, str(split), caveat) for row, frames in zip(plain, arrays, strict=True)
+        ]
+    return interviews
 
 
 def read_account(folder: Path) -> str:

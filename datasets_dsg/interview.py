@@ -1,7 +1,7 @@
 """The interview record, and the dataset row that it becomes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 from modeling_dsg.errors import DsgError
 
 from . import limits
+from .finding import Findings, Place
+from .summary import Summaries
 
 SPLITS = ("train", "validation", "test")
 FRAME_MODALITIES = ("audio", "video")
 ROWS_PER_WRITE = 32
+_PLAIN_COLUMNS = ("id", "person", "visit", "score", "item_scores", "gender", "test_folds", "scale", "simulated")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,52 @@ class Interview:
     audio: Steps = field(default_factory=Steps)
     video: Steps = field(default_factory=Steps)
     repairs: list[str] = field(default_factory=list)
+    id: str = ""
+    person: str = ""
+    # Names one of a person's several interviews; empty where the source has no visits.
+    visit: str = ""
+    score: float | None = None
+    item_scores: list[int] = field(default_factory=list)
+    gender: str | None = None
+    split: str = ""
+    test_folds: list[int] = field(default_factory=list)
+    scale: str = "phq9"
+    simulated: bool = False
+    # What a reader of the report must know about the source.
+    caveat: str = ""
+    # None until `screen` and `summarize` have run.
+    findings: Findings | None = None
+    summaries: Summaries | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [turn.text for turn in self.turns]
+
+    def words_at(self, place: Place) -> str:
+        return self.turns[place.turn - 1].text[place.start : place.end]
+
+    def row(self) -> dict[str, Any]:
+        """As a dataset holds it, and as `DsgProcessor` takes it."""
+        row = {name: getattr(self, name) for name in _PLAIN_COLUMNS} | self.columns()
+        for step in (self.findings, self.summaries):
+            row |= step.columns() if step else {}
+        return row
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any], split: str = "", caveat: str = "") -> "Interview":
+        times = ([math.nan if time is None else float(time) for time in row[name]] for name in ("start", "end"))
+        audio, video = (Steps(list(row[f"{m}_names"]), np.asarray(row[m], np.float32)) for m in FRAME_MODALITIES)
+        return cls(
+            list(map(Turn, row["text"], row["questions"], *times)),
+            audio,
+            video,
+            list(row["repairs"]),
+            split=split,
+            caveat=caveat,
+            findings=Findings.from_row(row),
+            summaries=Summaries.from_row(row),
+            **{name: row[name] for name in _PLAIN_COLUMNS if name in row},
+        )
 
     def columns(self) -> dict[str, Any]:
         return {

@@ -6,11 +6,11 @@ from typing import Any
 from transformers import AutoModel, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .assess import Assessor
-from .assessment import Assessment
-from .baselines import Baselines
-from .checkpoint import Checkpoint, locate
-from .corpus import Row
+from .assessment.assessor import Assessor
+from .assessment.build import Assessment
+from .checkpoint.baselines import Baselines
+from .checkpoint.corpus import Row
+from .checkpoint.folder import Checkpoint, locate
 
 
 class DepressionAssessmentPipeline(Pipeline):

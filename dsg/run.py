@@ -9,18 +9,18 @@ from tqdm.auto import tqdm
 
 from datasets_dsg.evidence import judge_for
 from datasets_dsg.folder import read_dataset, read_manifest
-from datasets_dsg.language import language_of
+from datasets_dsg.languages.identify import language_of
 from datasets_dsg.private_files import write_private
 from datasets_dsg.summaries import Summarizer
 from modeling_dsg import DsgError
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import digest
 
-from .assessment import assess_row
-from .card import write_card
-from .checkpoint import training_record
-from .corpus import Corpus, rows_of
+from .assessment.build import assess_row
+from .checkpoint.corpus import Corpus, rows_of
+from .checkpoint.folder import training_record
 from .evaluation.run import Evaluation
+from .hub.card import write_card
 from .report import ReportFolder, file_names
 from .summarize import summarize
 from .training.partition import partition

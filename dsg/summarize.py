@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from datasets_dsg.folder import read_dataset, read_manifest, write_dataset
+from datasets_dsg.llm.options import REMOTE_PREFIXES
 from datasets_dsg.summaries import LLMOptions, Summarizer, add_summaries
-from datasets_dsg.summaries.options import REMOTE_PREFIXES
 from modeling_dsg import DsgError, DsgProcessor
 from modeling_dsg.pretrained import FOLDER_REVISION
 from modeling_dsg.processing_dsg import summary_differences

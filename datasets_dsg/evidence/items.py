@@ -10,7 +10,7 @@ import numpy as np
 
 from modeling_dsg.scales import ITEMS
 
-from ..language import count_words, language_of
+from ..languages.identify import count_words, language_of
 from ..summaries.ratings import STATUSES
 from .classifier import Floats, load_classifier, read_examples, readable
 from .judge import judge_for

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..language import count_words, language_of
+from ..languages.identify import count_words, language_of
 from .classifier import load_classifier
 from .people import is_about_someone_else
 from .self_harm_phrases import PHRASES, QUALIFIED, SOMEONE_ELSES_ACT, has_undenied_phrase, hint_features

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from opencc import OpenCC
 
-from ..language import HAN, count_words
-from ..sentences import sentences
+from ..languages.identify import HAN, count_words
+from ..languages.sentences import sentences
 
 LONGEST_STATEMENT = 40
 _SIMPLIFIED = OpenCC("tw2s")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from modeling_dsg.errors import DsgError
 
 from ..interview import Turn
-from ..language import HAN
+from ..languages.identify import HAN
 from ..options import ReadOptions
 from .cells import key, shown
 from .times import Cue

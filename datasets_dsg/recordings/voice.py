@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..interview import Turn
-from ..language import count_words
+from ..languages.identify import count_words
 from ..readers.frames import Frames, numbered
 from .files import EXTRACTOR
 from .sound import RATE, Samples, as_floats

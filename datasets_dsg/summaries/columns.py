@@ -11,13 +11,13 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import get_scale
 from modeling_dsg.store import digest
 
-from ..language import prompt_language
-from .backend import Backend, Ledger
-from .local import LocalLLM
-from .options import LLMOptions
+from ..languages.identify import prompt_language
+from ..llm.backend import Backend, Ledger
+from ..llm.local import LocalLLM
+from ..llm.options import LLMOptions
+from ..llm.rounds import Progress, describe, finish, missing_requests
 from .prompts import Prompter, load_prompts
 from .reading import read_interview
-from .rounds import Progress, describe, finish, missing_requests
 
 SUMMARY_FEATURES = Features(
     dict.fromkeys(SUMMARY_COLUMNS, Value("string")),
@@ -38,8 +38,8 @@ def open_backend(options: LLMOptions) -> Backend:
     prefix, _, model = options.llm.partition(":")
     if options.is_remote:
         # The SDK is loaded only when the user names a remote model.
-        from .batch import BatchLLM
-        from .direct import DirectLLM
+        from ..llm.batch import BatchLLM
+        from ..llm.direct import DirectLLM
 
         return (DirectLLM if prefix == "openai" else BatchLLM)(model, options)
     if options.base_url or options.temperature is not None or options.reasoning_effort:

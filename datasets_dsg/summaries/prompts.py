@@ -11,7 +11,7 @@ from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import Scale
 
-from .backend import Request
+from ..llm.backend import Request
 
 BUILT_IN = Path(__file__).with_name("prompts.toml")
 # Each stage's summary may be longer than the one before.

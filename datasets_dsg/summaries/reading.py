@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
-from ..sentences import sentences
+from ..languages.sentences import sentences
+from ..llm.backend import Backend, Reply, Request
 from . import ratings
-from .backend import Backend, Reply, Request
 from .prompts import Passage, Prompter
 
 MIN_PASSAGE_TOKENS = 128

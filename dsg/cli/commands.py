@@ -22,13 +22,13 @@ from datasets_dsg.summaries.columns import prompt_inputs
 from modeling_dsg import DsgError, DsgProcessor
 from modeling_dsg.store import cache_folder
 
-from .. import hub
-from ..assess import Assessor
-from ..card import write_card
-from ..checkpoint import Checkpoint, locate
+from ..assessment.assessor import Assessor
+from ..checkpoint.folder import Checkpoint, locate
 from ..evaluation.ablation import AblationStudy
 from ..evaluation.display import describe_results
 from ..evaluation.run import Evaluation
+from ..hub import upload as hub
+from ..hub.card import write_card
 from ..presets import choose_preset
 from ..report import ReportFolder
 from ..run import run_prepared

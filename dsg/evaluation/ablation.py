@@ -16,9 +16,9 @@ from datasets_dsg.private_files import write_private
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 
-from ..checkpoint import predict
-from ..corpus import Corpus
-from ..examples import Examples
+from ..checkpoint.corpus import Corpus
+from ..checkpoint.examples import Examples
+from ..checkpoint.folder import predict
 from ..spreadsheet import write_csv
 from ..training.fitting import Fit, Plan
 from ..training.loop import Trainer

@@ -6,7 +6,7 @@ from typing import Any
 
 from datasets_dsg.account import SIMULATED_NOTICE
 
-from ..baselines import BASELINE_TITLES
+from ..checkpoint.baselines import BASELINE_TITLES
 from .paper import HEADLINES, ZERO_SHOT_ON_EDAIC, how_this_run_differs
 
 METRIC_TITLES = {

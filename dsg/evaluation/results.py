@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from modeling_dsg.scales import BAND_NAMES, band_index, is_positive, whole_points
 
-from ..baselines import BASELINE_TITLES
+from ..checkpoint.baselines import BASELINE_TITLES
 from . import statistics
 from .statistics import Floats, weighted_mean, with_interval
 

@@ -13,10 +13,10 @@ from datasets_dsg.private_files import write_private
 from modeling_dsg import DsgError
 from modeling_dsg.scales import BAND_NAMES, band_index, get_scale, whole_points
 
-from ..baselines import BASELINE_TITLES
-from ..checkpoint import Checkpoint, fold_folder, locate, predict
-from ..corpus import Corpus, Row
-from ..examples import Examples
+from ..checkpoint.baselines import BASELINE_TITLES
+from ..checkpoint.corpus import Corpus, Row
+from ..checkpoint.examples import Examples
+from ..checkpoint.folder import Checkpoint, fold_folder, locate, predict
 from ..spreadsheet import write_csv
 from ..training.partition import has_official_folds
 from ..training.recipes import TrainOptions

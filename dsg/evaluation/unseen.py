@@ -6,7 +6,7 @@ from typing import Any
 from datasets_dsg.folder import Manifest
 from modeling_dsg import DsgError
 
-from ..corpus import Row
+from ..checkpoint.corpus import Row
 from ..training.partition import people_digest
 
 LICENSED_CORPORA = ("edaic", "daic-woz", "cmdc")

@@ -8,9 +8,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from datasets_dsg.languages.wording import wording
 from modeling_dsg.scales import BAND_NAMES, BAND_STARTS, get_scale, whole_points
-
-from .wording import wording
 
 GENERATOR = '<meta name="generator" content="DSG">'
 

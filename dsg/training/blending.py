@@ -11,8 +11,8 @@ from modeling_dsg.blend import Blend, Calibration, block_sizes, linear_features
 from modeling_dsg.losses import stage_loss
 from modeling_dsg.ragged import Inputs
 
-from ..examples import batches, take
-from .linear import Floats, Linear, fit_by_turn, fit_grouped_ridge, fit_shares
+from ..checkpoint.examples import batches, take
+from ..checkpoint.linear import Floats, Linear, fit_by_turn, fit_grouped_ridge, fit_shares
 
 
 def as_floats(values: Tensor) -> Floats:

@@ -14,10 +14,10 @@ from datasets_dsg.splits import person_folds
 from modeling_dsg import DsgConfig, DsgError, DsgModel
 from modeling_dsg.ragged import Inputs, has_input
 
-from ..examples import Examples, batches, take, without
+from ..checkpoint.examples import Examples, batches, take, without
+from ..checkpoint.linear import Floats
 from .blending import as_floats, fit_blend
 from .intervals import MIN_PEOPLE, conformal_margin, input_subsets
-from .linear import Floats
 from .loop import Task, Trainer, seed_from
 from .recipes import Recipe
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from .linear import Floats
+from ..checkpoint.linear import Floats
 
 COVERAGE = 0.9
 # The fewest people whose largest error still gives that coverage.

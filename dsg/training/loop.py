@@ -19,7 +19,7 @@ from modeling_dsg.losses import stage_loss
 from modeling_dsg.ragged import Inputs
 from modeling_dsg.store import digest
 
-from ..examples import take
+from ..checkpoint.examples import take
 from .recipes import Recipe
 from .resuming import restore_state, save_state
 

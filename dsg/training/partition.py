@@ -11,7 +11,7 @@ from datasets_dsg.splits import person_folds
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 
-from ..corpus import Row
+from ..checkpoint.corpus import Row
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from datasets_dsg.interview import FRAME_MODALITIES
 from modeling_dsg import DsgConfig, DsgError, DsgProcessor
 from modeling_dsg.pretrained import find_pretrained
 
-from ..corpus import Row
+from ..checkpoint.corpus import Row
 
 # The data and the recipe decide these.
 DERIVED_FIELDS = (

@@ -14,15 +14,15 @@ from tqdm.auto import tqdm
 from modeling_dsg import DsgError, DsgProcessor
 from modeling_dsg.store import digest
 
-from ..applicability import describe_population
-from ..baselines import Baselines
-from ..card import write_card
-from ..checkpoint import Checkpoint, fold_folder, training_record
-from ..corpus import Corpus
-from ..examples import Examples
+from ..checkpoint.applicability import describe_population
+from ..checkpoint.baselines import Baselines
+from ..checkpoint.corpus import Corpus
+from ..checkpoint.examples import Examples
+from ..checkpoint.folder import Checkpoint, fold_folder, training_record
+from ..checkpoint.linear import Floats
+from ..hub.card import write_card
 from .curves import CurvesFile
 from .fitting import Fit, Plan
-from .linear import Floats
 from .loop import Trainer
 from .partition import Partition, partition, people_digest
 from .parts import new_accelerator, new_config, new_processor

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 
-from datasets_dsg.evidence import check_self_harm, check_summary, find_item_evidence, judge_for
+from datasets_dsg.evidence import check_self_harm, find_item_evidence, judge_for
 from datasets_dsg.evidence.classifier import fitted_file, load_classifier
 from datasets_dsg.evidence.refit import problems
 from datasets_dsg.evidence.statements import statements
+from datasets_dsg.summaries.support import check_summary
 from modeling_dsg.scales import ITEMS
 
 CHAT = "We took the ferry over on Saturday and had lunch by the harbour."

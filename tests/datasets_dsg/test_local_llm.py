@@ -6,12 +6,13 @@ from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig, Qwen3Config
 
 from datasets_dsg import LLMOptions, add_summaries, prepare
-from datasets_dsg.summaries import Summarizer, decoding
-from datasets_dsg.summaries.backend import Request
-from datasets_dsg.summaries.decoding import TREE_ATTENTION, Job, answer_alone, answer_together, supports_trees
-from datasets_dsg.summaries.local import LocalLLM
+from datasets_dsg.llm import decoding
+from datasets_dsg.llm.backend import Request
+from datasets_dsg.llm.decoding import TREE_ATTENTION, Job, answer_alone, answer_together, supports_trees
+from datasets_dsg.llm.local import LocalLLM
+from datasets_dsg.llm.validation import BadReply, whole_sentences
+from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.ratings import from_choices
-from datasets_dsg.summaries.validation import BadReply, whole_sentences
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.pretrained import find_pretrained
 from tests.support.helpers import LLM, dsg, kill_when, rows_by_id, start, write

@@ -9,7 +9,7 @@ import pytest
 from datasets import load_dataset
 
 from datasets_dsg import prepare
-from datasets_dsg.summaries import batch
+from datasets_dsg.llm import batch
 from datasets_dsg.summaries.prompts import BUILT_IN
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.pretrained import find_pretrained

@@ -7,12 +7,12 @@ import torch
 from safetensors.torch import load_file
 
 from datasets_dsg import prepare, simulate_study
-from dsg.checkpoint import training_record
-from dsg.corpus import Corpus
-from dsg.examples import Examples, without
+from dsg.checkpoint.corpus import Corpus
+from dsg.checkpoint.examples import Examples, without
+from dsg.checkpoint.folder import training_record
+from dsg.checkpoint.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
 from dsg.training.fitting import Fit, Plan
 from dsg.training.intervals import conformal_margin
-from dsg.training.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
 from dsg.training.loop import Trainer
 from dsg.training.parts import new_accelerator, new_config
 from dsg.training.recipes import RECIPES, TrainOptions

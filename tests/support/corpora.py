@@ -10,7 +10,7 @@ import numpy as np
 import openpyxl
 from scipy.io import savemat
 
-from datasets_dsg.simulation import WORDING, simulate_dialogue, simulate_items
+from datasets_dsg.simulation.cohort import WORDING, simulate_dialogue, simulate_items
 
 from .helpers import write
 

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from datasets_dsg import read_dataset
+from dsg.checkpoint.corpus import rows_of
 from dsg.cli import main
-from dsg.corpus import rows_of
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared" / "data"

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from datasets_dsg.evidence import Quote, check_self_harm, check_summary, find_item_evidence
+from datasets_dsg.evidence import Quote, check_self_harm, find_item_evidence
 from datasets_dsg.interview import FRAME_MODALITIES
-from datasets_dsg.language import prompt_language
+from datasets_dsg.languages.identify import prompt_language
+from datasets_dsg.languages.wording import wording
+from datasets_dsg.summaries.support import check_summary
 from modeling_dsg.ragged import has_input
 from modeling_dsg.scales import BAND_NAMES, band_index, get_scale, is_positive, whole_points
 
-from .applicability import reasons_for_no_score, similarities
-from .checkpoint import Checkpoint, predict
-from .corpus import Row
-from .examples import Examples, without
-from .report.wording import wording
+from ..checkpoint.applicability import reasons_for_no_score, similarities
+from ..checkpoint.corpus import Row
+from ..checkpoint.examples import Examples, without
+from ..checkpoint.folder import Checkpoint, predict
 
 REPORT_FORMAT = 1
 Assessment = dict[str, Any]

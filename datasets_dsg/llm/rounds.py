@@ -9,8 +9,8 @@ from tqdm.auto import tqdm
 
 from modeling_dsg.store import cache_folder
 
+from ..summaries.reading import Reading
 from .backend import OPEN_JOBS, Backend, Ledger, Reply, Request
-from .reading import Reading
 
 
 @dataclass

@@ -13,12 +13,12 @@ from datasets_dsg.recordings.files import is_own_voice
 from datasets_dsg.single import interview_name, read_single
 from modeling_dsg import DsgError
 
-from .assessment import Assessment, assess_row
-from .checkpoint import Checkpoint
-from .corpus import Row
-from .presets import choose_preset
-from .report import ReportFolder
-from .summarize import chosen_summarizer, summarizer_like
+from ..checkpoint.corpus import Row
+from ..checkpoint.folder import Checkpoint
+from ..presets import choose_preset
+from ..report import ReportFolder
+from ..summarize import chosen_summarizer, summarizer_like
+from .build import Assessment, assess_row
 
 
 class Assessor:

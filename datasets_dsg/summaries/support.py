@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..language import language_of, prompt_language
+from ..evidence.judge import judge_for
+from ..evidence.people import names_someone_else, own_part
+from ..evidence.statements import Quote, cleaned, statements
+from ..languages.identify import language_of, prompt_language
+from ..languages.sentences import sentences
 from ..readers.cells import key
-from ..sentences import sentences
-from .judge import judge_for
-from .people import names_someone_else, own_part
-from .statements import Quote, cleaned, statements
 
 STATEMENTS_PER_SENTENCE = 3
 MIN_ENTAILMENT = 0.8

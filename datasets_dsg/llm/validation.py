@@ -7,7 +7,7 @@ from typing import Any
 
 from modeling_dsg.scales import MAX_ITEM_SCORE
 
-from ..sentences import sentence_ends
+from ..languages.sentences import sentence_ends
 
 NOT_DISCUSSED = "not discussed"
 RATINGS = [*map(str, range(MAX_ITEM_SCORE + 1)), NOT_DISCUSSED]

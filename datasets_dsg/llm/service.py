@@ -14,7 +14,7 @@ import openai
 
 from modeling_dsg.errors import DsgError
 
-from ..language import HAN
+from ..languages.identify import HAN
 from .backend import Kind, Ledger, Reply, Request
 from .options import LLMOptions
 from .validation import BadReply, checked_ratings, checked_summary, ratings_schema

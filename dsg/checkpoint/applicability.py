@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from datasets_dsg.language import count_words, language_of
+from datasets_dsg.languages.identify import count_words, language_of
 
 from .baselines import mean_embeddings
 from .corpus import Row
 from .examples import Examples
-from .training.linear import Floats
+from .linear import Floats
 
 FEWEST_WORDS = 10
 # How far below the training rows' mean similarity, in their standard deviations, an interview may lie.

@@ -15,10 +15,10 @@ from datasets_dsg.folder import CARD, Manifest, find_manifest
 from modeling_dsg import DsgError
 from modeling_dsg.store import cache_folder
 
-from .baselines import BASELINES_FILE
+from ..checkpoint.baselines import BASELINES_FILE
+from ..checkpoint.folder import training_record
+from ..evaluation.unseen import LICENSED_CORPORA
 from .card import MODEL_PLACEHOLDER
-from .checkpoint import training_record
-from .evaluation.unseen import LICENSED_CORPORA
 
 MODEL_FILES = [CARD, "config.json", "model.safetensors", "processor_config.json", BASELINES_FILE]
 

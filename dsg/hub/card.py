@@ -11,7 +11,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from datasets_dsg.private_files import write_private
 from modeling_dsg.scales import get_scale
 
-from .evaluation.display import METRIC_TITLES, describe_results, plain
+from ..evaluation.display import METRIC_TITLES, describe_results, plain
 
 CORPUS_TITLES = {"edaic": "E-DAIC", "daic-woz": "DAIC-WOZ", "cmdc": "CMDC"}
 # The figures of a smaller group could give away a member's score.
@@ -51,7 +51,7 @@ def write_card(folder: Path, results: Mapping[str, Any] | None = None) -> None:
     )
     card = ModelCard.from_template(
         metadata,
-        template_str=(files("dsg.model_cards") / "template.md").read_text("utf-8"),
+        template_str=(files("dsg.hub") / "template.md").read_text("utf-8"),
         name=name,
         scale=get_scale(config["scale"]),
         config=config,

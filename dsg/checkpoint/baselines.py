@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from .examples import Examples
-from .training.linear import Floats, Linear, fit_ridge
+from .linear import Floats, Linear, fit_ridge
 
 BASELINES_FILE = "baselines.safetensors"
 BASELINE_TITLES = {

@@ -1,0 +1,99 @@
+"""What an interview's one reading found. The item table, the flag, the summaries and the score all rest on it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
+
+from datasets import Features, List, Value
+
+Status = Literal["reported", "denied", "not discussed"]
+Time = Literal["now", "past"]
+Level = Literal["urgent", "thoughts", "past", "possible", "none"]
+Flag = Literal["raised", "not checked", "not found"]
+# Both gravest first.
+LEVELS: tuple[Level, ...] = get_args(Level)
+FLAGS: tuple[Flag, ...] = get_args(Flag)
+
+_PLACE = {name: Value("int32") for name in ("turn", "start", "end")}
+_VERDICT = {name: Value("string") for name in ("item", "status", "time", "level")}
+FINDING_FEATURES = Features(
+    findings=List(_PLACE | _VERDICT | {"probability": Value("float64")}),
+    unchecked=List(_PLACE),
+    item_chances=List(Value("float64")),
+    found_by=Value("string"),
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Characters `start:end` of one of the participant's turns, which are counted from 1."""
+
+    turn: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Finding(Place):
+    item: str
+    status: Status
+    time: Time
+    probability: float
+    # Other than "none" only for talk of self-harm.
+    level: Level = "none"
+
+
+@dataclass(frozen=True)
+class Findings:
+    found: tuple[Finding, ...] = ()
+    # Statements in a language that the finder has not been measured on.
+    unchecked: tuple[Place, ...] = ()
+    # For each of the nine items, the chance that it is reported, also where that is too low for a finding.
+    item_chances: tuple[float, ...] = ()
+    # The models and the method's version, as JSON.
+    found_by: str = ""
+
+    def status(self, item: str) -> Status:
+        """Only the present counts. A report outranks a denial: people say "fine" and then describe the symptom."""
+        said = {own.status for own in self.found if own.item == item and own.time == "now" and own.level != "possible"}
+        return "reported" if "reported" in said else "denied" if "denied" in said else "not discussed"
+
+    def supporting(self, item: str) -> list[Finding]:
+        """The findings that give the item its status."""
+        status = self.status(item)
+        return [own for own in self.found if (own.item, own.status, own.time) == (item, status, "now")]
+
+    def earlier(self, item: str) -> list[Finding]:
+        return [own for own in self.found if own.item == item and own.time == "past"]
+
+    @property
+    def flagged(self) -> list[Finding]:
+        """The talk of self-harm, gravest first."""
+        raised = (own for own in self.found if own.level != "none")
+        return sorted(raised, key=lambda own: (LEVELS.index(own.level), -own.probability))
+
+    @property
+    def level(self) -> Level:
+        gravest = self.flagged[0].level if self.flagged else "none"
+        # Nothing shows that past thoughts are over until they are denied.
+        return "possible" if gravest == "past" and self.status("self_harm") != "denied" else gravest
+
+    @property
+    def flag(self) -> Flag:
+        return "raised" if self.flagged else "not checked" if self.unchecked else "not found"
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "findings": list(map(asdict, self.found)),
+            "unchecked": list(map(asdict, self.unchecked)),
+            "item_chances": list(self.item_chances),
+            "found_by": self.found_by,
+        }
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Findings | None":
+        if not row.get("found_by"):
+            return None
+        found = tuple(Finding(**own) for own in row["findings"])
+        unchecked = tuple(Place(**place) for place in row["unchecked"])
+        return cls(found, unchecked, tuple(row["item_chances"]), row["found_by"])

@@ -1,0 +1,1 @@
+"""Language models: the back ends and the reply cache."""

@@ -1,0 +1,1 @@
+"""Invented interviews, for the demo and the tests."""

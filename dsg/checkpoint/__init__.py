@@ -1,0 +1,1 @@
+"""The model folder, and the examples that it is fitted to."""

@@ -1,1 +1,0 @@
-"""Model card templates, shipped inside the package as `dsg.model_cards`."""
