@@ -15,6 +15,7 @@ class Preset:
 
 PRESETS = {
     "default": Preset("Qwen/Qwen3-4B-Instruct-2507", 512, "Qwen/Qwen3-Embedding-0.6B"),
+    "medium": Preset("HuggingFaceTB/SmolLM3-3B", 256, "sentence-transformers/all-mpnet-base-v2"),
     "small": Preset("HuggingFaceTB/SmolLM2-360M-Instruct", 128, "sentence-transformers/all-mpnet-base-v2"),
     "tiny": Preset(
         "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -27,5 +28,6 @@ PRESETS = {
 
 def choose_preset(name: str | None, *models: str | None) -> Preset:
     """The named preset, or else the one that a model already in use belongs to, or else the default."""
-    implied = (preset for preset in PRESETS.values() if preset.llm in models or preset.embedder in models)
+    # The LLM decides first, since two presets share an embedder.
+    implied = (preset for part in ("llm", "embedder") for preset in PRESETS.values() if getattr(preset, part) in models)
     return PRESETS[name] if name else next(implied, PRESETS["default"])

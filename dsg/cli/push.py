@@ -1,0 +1,41 @@
+"""upload a model or a dataset to the Hub"""
+
+from pathlib import Path
+
+from .common import Options, Parser, say
+
+
+def add_public(parser: Parser) -> None:
+    parser.add_argument("--public", action="store_true", help="allow a public repository (default: private)")
+
+
+def add_publishing_options(parser: Parser) -> None:
+    parser.add_argument("--push-to-hub", metavar="REPO_ID", help="evaluate the model, and upload it with its card")
+    add_public(parser)
+
+
+def add_options(parser: Parser) -> None:
+    parser.add_argument("folder", metavar="FOLDER")
+    parser.add_argument("repo_id", metavar="REPO_ID")
+    parser.add_argument("--real-data", action="store_true", help="allow uploading real people's interviews")
+    add_public(parser)
+
+
+def check_repository(options: Options) -> None:
+    from ..hub import upload as hub
+
+    if "push_to_hub" in options:
+        hub.open_repository(options["push_to_hub"], "model", "public" in options)
+
+
+def push_model(folder: Path, options: Options) -> None:
+    from ..hub import upload as hub
+
+    if "push_to_hub" in options:
+        say(f"Pushed to {hub.push(folder, options['push_to_hub'], 'public' in options)}")
+
+
+def execute(options: Options) -> None:
+    from ..hub import upload as hub
+
+    say(f"Pushed to {hub.push(options['folder'], options['repo_id'], 'public' in options, 'real_data' in options)}")
