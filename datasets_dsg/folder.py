@@ -3,46 +3,23 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet
 import yaml
-from datasets import Dataset, DatasetDict
+from datasets import Dataset, DatasetDict, Features
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.store import check_format, digest
+from modeling_dsg.store import digest
 
-from .account import account_in, dataset_card
+from .card import dataset_card, describe_dataset
 from .interview import FRAME_MODALITIES, ROWS_PER_WRITE, Interview
+from .manifest import DATASET_FORMAT, Manifest
 from .private_files import private_file, write_private
 
-DATASET_FORMAT = 1
 CARD = "README.md"
-
-
-@dataclass(frozen=True)
-class Manifest:
-    corpus: str
-    scale: str
-    simulated: bool
-    # The feature set of each modality.
-    features: dict[str, str]
-    splits_given: bool
-    caveat: str
-    excluded: list[str]
-    # Tells that two datasets were prepared from the same place, without saying where.
-    origin: str
-    # Digests of the inputs and options of `prepare` and of `summarize`.
-    prepared: str
-    summarized: str = ""
-    # Each split's digest, which is also in its file's name.
-    splits: dict[str, str] = field(default_factory=dict)
-    format_version: int = DATASET_FORMAT
-
-    @property
-    def files(self) -> dict[str, str]:
-        return {split: f"data/{split}-{contents}.parquet" for split, contents in self.splits.items()}
 
 
 def find_manifest(folder: Path) -> Manifest | None:
@@ -52,8 +29,17 @@ def find_manifest(folder: Path) -> Manifest | None:
         manifest = yaml.safe_load(text.partition("\n---\n")[0])["dsg"]
     except (yaml.YAMLError, TypeError, KeyError):
         return None
-    check_format(manifest.get("format_version"), DATASET_FORMAT, f"The dataset {folder}")
-    return Manifest(**manifest)
+    if not isinstance(manifest, dict):
+        return None
+    if (version := manifest.get("format_version")) not in range(1, DATASET_FORMAT + 1):
+        raise DsgError(
+            f"The dataset {folder} has format version {version}, and this release of DSG reads up to version "
+            f"{DATASET_FORMAT}. Upgrade DSG to open it."
+        )
+    try:
+        return Manifest(**manifest)
+    except TypeError:
+        raise DsgError(f"{card} has been altered. Restore it, or delete {folder} and run dsg prepare again.") from None
 
 
 def read_manifest(folder: str | Path) -> Manifest:
@@ -64,14 +50,42 @@ def read_manifest(folder: str | Path) -> Manifest:
 
 def read_dataset(folder: str | Path) -> DatasetDict:
     """Like `load_dataset`, but without leaving a copy of the rows in the Hugging Face cache."""
-    splits = {}
-    for split, name in read_manifest(folder).files.items():
-        path = Path(folder, name)
-        try:
-            splits[split] = Dataset(pyarrow.parquet.read_table(path), fingerprint=digest(name))
-        except (OSError, pyarrow.ArrowException):
-            raise DsgError(f"{path} is missing or damaged. Run dsg prepare again.") from None
+    manifest, splits = read_manifest(folder), {}
+    if path := damaged_file(Path(folder), manifest):
+        raise DsgError(f"{path} is missing, damaged or altered. Run dsg prepare again, which makes it anew.")
+    for split, name in manifest.files.items():
+        table = pyarrow.parquet.read_table(Path(folder, name))
+        if "visit" not in table.column_names:  # Format 1 had no visits.
+            table = table.add_column(2, "visit", pyarrow.repeat("", len(table)))
+            table = table.add_column(3, "visit_number", pyarrow.repeat(pyarrow.scalar(0, "int32"), len(table)))
+        splits[split] = Dataset(table, fingerprint=digest(name))
     return DatasetDict(splits)
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def damaged_file(folder: Path, manifest: Manifest) -> Path | None:
+    """A file of the dataset that is no longer as it was written."""
+    paths = {folder / name: manifest.splits[split] for split, name in manifest.files.items()}
+    return next((path for path, written in paths.items() if not path.is_file() or _file_digest(path) != written), None)
+
+
+def with_columns(
+    splits: Mapping[str, Dataset], features: Features, columns_by_id: Mapping[str, Mapping[str, Any]]
+) -> DatasetDict:
+    """The splits with a step's columns, in place of any earlier ones. No cache gets a copy."""
+    result = DatasetDict()
+    for split, rows in splits.items():
+        own = [{name: columns_by_id[row_id][name] for name in features} for row_id in rows["id"]]
+        added = pyarrow.Table.from_pylist(own, schema=features.arrow_schema)
+        table = rows.with_format("arrow")[:]
+        columns = {name: table[name] for name in table.column_names} | {name: added[name] for name in features}
+        schema = Features(rows.features | features).arrow_schema
+        result[split] = Dataset(pyarrow.table(columns).cast(schema), fingerprint=digest(rows._fingerprint, own))
+    return result
 
 
 def interviews_of(splits: Mapping[str, Dataset], caveat: str = "") -> list[Interview]:
@@ -86,8 +100,7 @@ def interviews_of(splits: Mapping[str, Dataset], caveat: str = "") -> list[Inter
 
 
 def read_account(folder: Path) -> str:
-    """What the card says of the rows, which spares reading them."""
-    return account_in((folder / CARD).read_text("utf-8-sig").partition("\n---\n")[2])
+    return describe_dataset(read_dataset(folder), read_manifest(folder))
 
 
 def check_writable(folder: Path) -> None:
@@ -105,13 +118,12 @@ def write_dataset(splits: Mapping[str, Dataset], manifest: Manifest, folder: str
     check_writable(folder)
     earlier = find_manifest(folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    manifest = replace(manifest, splits={})
+    manifest = replace(manifest, splits={}, format_version=DATASET_FORMAT)
     for split, rows in splits.items():
         staged = folder / "data" / f".{split}-{os.getpid()}.partial"
         with private_file(staged) as temporary:
             rows.to_parquet(temporary, batch_size=ROWS_PER_WRITE)
-        with staged.open("rb") as file:
-            manifest.splits[str(split)] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        manifest.splits[str(split)] = _file_digest(staged)
         staged.replace(folder / manifest.files[split])
 
     data_files = [{"split": split, "path": name} for split, name in manifest.files.items()]

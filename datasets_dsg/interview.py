@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from modeling_dsg.errors import DsgError
 
 from . import limits
+from .attribution import Attribution
 from .finding import Findings, Place
 from .summary import Summaries
 
 SPLITS = ("train", "validation", "test")
 FRAME_MODALITIES = ("audio", "video")
 ROWS_PER_WRITE = 32
-_PLAIN_COLUMNS = ("id", "person", "visit", "score", "item_scores", "gender", "test_folds", "scale", "simulated")
+SIMULATED_NOTICE = "SIMULATED DATA: these people do not exist, and nothing measured on them shows accuracy."
+_LABEL_COLUMNS = ("id", "person", "visit", "visit_number", "score", "item_scores", "gender", "test_folds")
+_PLAIN_COLUMNS = (*_LABEL_COLUMNS, "scale", "simulated")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Interview:
     person: str = ""
     # Names one of a person's several interviews; empty where the source has no visits.
     visit: str = ""
+    # Its place among that person's visits, from 1; 0 where the source has no visits.
+    visit_number: int = 0
     score: float | None = None
     item_scores: list[int] = field(default_factory=list)
     gender: str | None = None
@@ -61,6 +66,8 @@ class Interview:
     # None until `screen` and `summarize` have run.
     findings: Findings | None = None
     summaries: Summaries | None = None
+    # Only where the interview was just read from its files: no row holds it.
+    attribution: Attribution | None = field(default=None, compare=False, repr=False)
 
     @property
     def texts(self) -> list[str]:
@@ -113,6 +120,8 @@ class Label:
     id: str
     place: str
     person: str = ""
+    visit: str = ""
+    visit_number: int = 0
     score: float | None = None
     item_scores: list[int] = field(default_factory=list)
     gender: str = ""
@@ -121,14 +130,8 @@ class Label:
     repairs: list[str] = field(default_factory=list)
 
     def columns(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "person": self.person or self.id,
-            "score": self.score,
-            "item_scores": self.item_scores,
-            "gender": self.gender or None,
-            "test_folds": self.test_folds,
-        }
+        columns = {name: getattr(self, name) for name in _LABEL_COLUMNS}
+        return columns | {"person": self.person or self.id, "gender": self.gender or None}
 
 
 def checked_turns(turns: list[Turn], place: str) -> list[Turn]:
@@ -147,6 +150,8 @@ def interview_features(audio_width: int, video_width: int) -> Features:
     return Features(
         id=Value("string"),
         person=Value("string"),
+        visit=Value("string"),
+        visit_number=Value("int32"),
         score=Value("float64"),
         item_scores=List(Value("int8")),
         gender=Value("string"),

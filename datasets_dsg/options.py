@@ -22,6 +22,7 @@ class ReadOptions:
     text_columns: Sequence[str] = ()
     speaker_column: str | None = None
     person_column: str | None = None
+    visit_column: str | None = None
     split_column: str | None = None
     gender_column: str | None = None
     # A corpus's feature sets; "none" leaves the modality out.

@@ -2,16 +2,19 @@
 
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from modeling_dsg.errors import DsgError
 from modeling_dsg.store import cache_folder, digest
 
+from .attribution import Attribution
 from .builders import BUILDERS, DaicWozBuilder, EdaicBuilder
 from .builders.cmdc import QUESTION_FILE, SUBJECT
 from .builders.study import named_file
-from .folder import Manifest, check_writable, find_manifest, write_dataset
+from .folder import check_writable, damaged_file, find_manifest, write_dataset
+from .manifest import Manifest
 from .readers.archives import is_archive
 from .readers.files import walk
 
@@ -50,7 +53,13 @@ def existing(path: str | Path) -> Path:
     return path
 
 
-def prepare(source: str | Path, out: str | Path, corpus: str | None = None, **options: Any) -> Manifest:
+def prepare(
+    source: str | Path,
+    out: str | Path,
+    corpus: str | None = None,
+    on_read: Callable[[str, Attribution], object] | None = None,
+    **options: Any,
+) -> Manifest:
     """Read a source into the dataset folder `out`, unless that already holds the same. Options are `ReadOptions`."""
     source, out = existing(source), Path(out)
     check_writable(out)
@@ -60,7 +69,7 @@ def prepare(source: str | Path, out: str | Path, corpus: str | None = None, **op
     with tempfile.TemporaryDirectory(dir=cache_folder(), ignore_cleanup_errors=True) as scratch:
         builder = BUILDERS[corpus](source, scratch, **options)
         earlier = find_manifest(out)
-        if earlier and earlier.prepared == builder.sources and all((out / n).is_file() for n in earlier.files.values()):
+        if earlier and earlier.prepared == builder.sources and not damaged_file(out, earlier):
             return earlier
         splits = builder.build()
         manifest = Manifest(

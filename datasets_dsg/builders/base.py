@@ -64,6 +64,10 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
     # Rows wait in memory until they are written, and one with CNN features takes megabytes.
     DEFAULT_WRITER_BATCH_SIZE = ROWS_PER_WRITE
     corpus: ClassVar[str]
+    # The name of a published corpus. A user's own data has none.
+    title: ClassVar[str] = ""
+    # Whether each user needs a licence for the rows, which then never go public. Opting out must be deliberate.
+    licensed: ClassVar[bool] = True
     # The choices for --audio and --video, default first.
     feature_sets: ClassVar[dict[str, tuple[str, ...]]] = {}
     # What a reader of the card or of a report must know about this source.

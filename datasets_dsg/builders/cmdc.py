@@ -54,6 +54,7 @@ def _by_question(files: list[Path], content: str) -> list[Path]:
 
 class CmdcBuilder(InterviewBuilder):
     corpus = "cmdc"
+    title = "CMDC"
     feature_sets = {"audio": ("vggish", "egemaps"), "video": ("timesformer", "openface")}
 
     @classmethod

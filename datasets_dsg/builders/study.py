@@ -49,6 +49,7 @@ def _loosely(name: str) -> str:
 
 class StudyBuilder(InterviewBuilder):
     corpus = "study"
+    licensed = False
 
     def survey(self) -> Survey:
         path = named_file(self.source, "labels")

@@ -19,6 +19,7 @@ from .base import Entry, InterviewBuilder, Survey
 
 class TableBuilder(InterviewBuilder):
     corpus = "table"
+    licensed = False
 
     def survey(self) -> Survey:
         known = label_keys(self.options) | set(map(key, self.options.text_columns)) | {"text", "speaker"}

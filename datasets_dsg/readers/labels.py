@@ -93,7 +93,7 @@ class LabelColumns:
                 "Correct one, or choose the total with --score-column."
             )
         gender, split = parse_gender(row[self.gender]), parse_split(row[self.split], row.place)
-        return Label(row[self.id], row.place, row[self.person], score, items, gender, split)
+        return Label(row[self.id], row.place, row[self.person], "", 0, score, items, gender, split)
 
 
 def _scale_and_total(table: Table, options: ReadOptions, items: list[int]) -> tuple[Scale, int | None]:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from modeling_dsg.scales import SCALES
 
-from ..account import SIMULATED_NOTICE
 from ..builders.study import SIMULATED_MARK
+from ..interview import SIMULATED_NOTICE
 from ..private_files import write_private
 
 WORDING = Path(__file__).with_name("simulation.toml")
