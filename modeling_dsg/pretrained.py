@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from safetensors import safe_open
 
+from .devices import announce, best_device, free_memory
 from .errors import DsgError
 from .store import Store, digest
 
@@ -90,14 +90,6 @@ def file_stamp(path: Path) -> tuple[str, int, int, int]:
     return str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def free_memory(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-
-
 def load_weights(auto_class: Any, model: Pretrained, dtype: torch.dtype, **options: Any) -> Any:
     """Load onto the best device, or stop first if the weights cannot fit there."""
     device = best_device()
@@ -111,5 +103,6 @@ def load_weights(auto_class: Any, model: Pretrained, dtype: torch.dtype, **optio
             f"{model.name} needs about {needed / 2**30:.1f} GiB and the {device.type.upper()} has "
             f"{free / 2**30:.1f} GiB free. Choose a smaller model, for instance with --preset small."
         )
+    announce(model.name, device, dtype)
     loaded = auto_class.from_pretrained(model.folder, dtype=dtype, trust_remote_code=False, **options)
     return loaded.to(device).eval()
