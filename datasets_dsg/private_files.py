@@ -8,10 +8,10 @@ from pathlib import Path
 
 
 @contextmanager
-def private_file(path: Path) -> Iterator[Path]:
+def private_file(path: Path, staging: Path | None = None) -> Iterator[Path]:
     """Yield a temporary file that only its owner can read, and put it in place once it is complete."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".partial")
+    handle, name = tempfile.mkstemp(dir=staging or path.parent, prefix=".", suffix=".partial")
     os.close(handle)
     try:
         yield Path(name)
