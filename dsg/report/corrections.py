@@ -1,0 +1,141 @@
+"""What reviewers said about reports. It is their data: kept apart from the model's, and only ever added to."""
+
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+from filelock import FileLock
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+
+from datasets_dsg.finding import Level, Status, Time
+from datasets_dsg.private_files import private_file
+from modeling_dsg.errors import DsgError
+from modeling_dsg.store import check_format, digest
+
+CORRECTIONS_FORMAT = 1
+CORRECTIONS_FOLDER = "corrections"
+NAME_CHARACTERS, TEXT_CHARACTERS = 80, 5_000
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=NAME_CHARACTERS)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=TEXT_CHARACTERS)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Verdict(_Record):
+    """On one of the model's findings, or with `add` a finding of the reviewer's own. The fields are `Finding`'s."""
+
+    action: Literal["confirm", "reject", "add"]
+    turn: int
+    start: int
+    end: int
+    words: str
+    item: str
+    status: Status
+    time: Time = "now"
+    level: Level = "none"
+
+
+class StatusChange(_Record):
+    action: Literal["status"] = "status"
+    item: str
+    status: Status
+
+
+class Remark(_Record):
+    """A note, or with `resolve` the reason for closing the flag."""
+
+    action: Literal["note", "resolve"]
+    text: Text
+
+
+class Signature(_Record):
+    action: Literal["sign"] = "sign"
+
+
+class Undo(_Record):
+    action: Literal["undo"] = "undo"
+    # The earlier correction's place in the file, counted from 1.
+    number: int
+
+
+Change = Annotated[Verdict | StatusChange | Remark | Signature | Undo, Field(discriminator="action")]
+
+
+class Correction(_Record):
+    by: Name
+    at: AwareDatetime
+    change: Change
+    # Digests of the words that it is about, which show when those have changed.
+    basis: tuple[str, ...] = ()
+
+
+class CorrectionFile(_Record):
+    format_version: int = CORRECTIONS_FORMAT
+    id: str
+    person: str
+    corrections: tuple[Correction, ...]
+
+
+class CorrectionStore:
+    """One file an interview, in `corrections/` beside the reports."""
+
+    def __init__(self, reports: Path) -> None:
+        self.folder = reports / CORRECTIONS_FOLDER
+
+    def path(self, interview_id: str) -> Path:
+        return self.folder / f"{digest(interview_id)}.json"
+
+    def read(self, interview_id: str) -> tuple[Correction, ...]:
+        path = self.path(interview_id)
+        return _read(path).corrections if path.exists() else ()
+
+    @contextmanager
+    def appending(self, interview_id: str, person: str) -> Iterator[list[Correction]]:
+        """Yield the corrections so far, to append to. Other writers wait, and they are on disk when the block ends."""
+        with self._locked():
+            corrections = list(self.read(interview_id))
+            yield corrections
+            stored = CorrectionFile(id=interview_id, person=person, corrections=tuple(corrections))
+            with private_file(self.path(interview_id)) as temporary, temporary.open("wb") as file:
+                file.write(stored.model_dump_json(indent=1).encode())
+                file.flush()
+                os.fsync(file.fileno())
+
+    def files_of(self, people: Collection[str], interview_ids: Sequence[str] = ()) -> list[Path]:
+        """By person, so that corrections whose report has since gone are found too."""
+        named = set(map(self.path, interview_ids))
+        return [path for path in sorted(self.folder.glob("*.json")) if path in named or _read(path).person in people]
+
+    def forget(self, people: Collection[str], interview_ids: Sequence[str] = ()) -> list[Path]:
+        """Delete these people's corrections, which nothing else does. Returns the files."""
+        if not self.folder.is_dir():
+            return []
+        with self._locked():
+            paths = self.files_of(people, interview_ids)
+            for path in paths:
+                path.unlink()
+        return paths
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(self.folder / ".lock", mode=0o600):
+            for left_by_a_crash in self.folder.glob(".*.partial"):
+                left_by_a_crash.unlink()
+            yield
+
+
+def _read(path: Path) -> CorrectionFile:
+    try:
+        fields = json.loads(path.read_bytes())
+        check_format(fields["format_version"], CORRECTIONS_FORMAT, path)
+        return CorrectionFile.model_validate(fields)
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, ValidationError):
+        raise DsgError(
+            f"{path} holds a reviewer's corrections, and is damaged. Restore it from a backup, or move it away."
+        ) from None
