@@ -2,21 +2,21 @@
 
 Each command is a file here. Its docstring is its line in `dsg --help`, `add_options(parser)` declares its options, and
 `execute(options)` does the work and prints. Libraries are imported inside `execute`, so that `--help` is instant.
+A command that starts without torch and transformers sets `LIGHT = True`.
 """
 
 import argparse
-import gc
+import io
 import logging
 import os
 import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
-from .common import Parser, say
+from .common import Parser, load_libraries, say
 
 COMMANDS = (
     *("demo", "assess", "screen", "review", "run"),
@@ -35,23 +35,6 @@ def build_parser() -> Parser:
         own = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
         command.add_options(own)
     return parser
-
-
-@cache
-def _load_libraries() -> None:
-    # They make many lasting objects, and searching those for garbage adds a second.
-    gc.disable()
-    import datasets
-    import huggingface_hub.utils
-    from transformers.utils import logging as transformers_logging
-
-    import_module("modeling_dsg")
-    gc.freeze()
-    gc.enable()
-    # Their bars for instant steps would bury ours. Downloads keep theirs.
-    datasets.disable_progress_bars()
-    transformers_logging.disable_progress_bar()
-    huggingface_hub.utils.enable_progress_bars()
 
 
 class _Printer(logging.Handler):
@@ -73,13 +56,17 @@ def _printed_logs() -> Iterator[None]:
 
 
 def _execute(options: argparse.Namespace) -> int:
-    _load_libraries()
-    from modeling_dsg import DsgError
-
+    command = import_module(f".{options.command}", __name__)
+    if not getattr(command, "LIGHT", False):
+        load_libraries()
     try:
         with _printed_logs():
-            import_module(f".{options.command}", __name__).execute(vars(options))
-    except (DsgError, OSError, sqlite3.Error) as error:
+            command.execute(vars(options))
+    except Exception as error:
+        from modeling_dsg.errors import DsgError
+
+        if not isinstance(error, DsgError | OSError | sqlite3.Error):
+            raise
         print(f"dsg {options.command}: {error}", file=sys.stderr)
         return 1
     return 0
@@ -91,6 +78,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.umask(0o077)
     for name, value in {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error"}.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An id that the terminal cannot show must not stop the list of flags.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _execute(options)
     except KeyboardInterrupt:

@@ -1,9 +1,12 @@
 """What the commands share. An option that is left out is absent, so each default lives in one place."""
 
 import argparse
+import gc
 import os
 from collections.abc import Callable
 from dataclasses import fields
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -49,3 +52,20 @@ def is_main_process() -> bool:
 def say(text: str) -> None:
     if text and is_main_process():
         print(text, flush=True)
+
+
+@cache
+def load_libraries() -> None:
+    # They make many lasting objects, and searching those for garbage adds a second.
+    gc.disable()
+    import datasets
+    import huggingface_hub.utils
+    from transformers.utils import logging as transformers_logging
+
+    import_module("modeling_dsg")
+    gc.freeze()
+    gc.enable()
+    # Their bars for instant steps would bury ours. Downloads keep theirs.
+    datasets.disable_progress_bars()
+    transformers_logging.disable_progress_bar()
+    huggingface_hub.utils.enable_progress_bars()

@@ -1,0 +1,200 @@
+"""What a report says about one interview. `NAME.json` is this record; docs/reports.md explains its keys."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from datasets_dsg.finding import Finding, Flag, Level, Place, Status
+from modeling_dsg.errors import DsgError
+from modeling_dsg.scales import ITEMS, Scale, get_scale
+
+REPORT_FORMAT = 2
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Passage(_Record):
+    """The participant's words. Turns count from 1, and `start` and `end` are the turn's seconds."""
+
+    turn: int
+    text: str
+    start: float | None = None
+    end: float | None = None
+
+
+class TranscriptTurn(Passage):
+    question: str = ""
+
+
+class Quote(Passage):
+    """A verbatim part of a turn, from the character at `offset`."""
+
+    offset: int
+    level: Level = "none"
+
+    @property
+    def place(self) -> Place:
+        return Place(self.turn, self.offset, self.offset + len(self.text))
+
+
+class Item(_Record):
+    name: str
+    status: Status
+    quotes: list[Quote]
+    # What was said of the past. It has no bearing on `status`.
+    earlier: list[Quote] = []
+
+
+class Screening(_Record):
+    positive: bool
+    probability: float
+
+
+class Severity(_Record):
+    band: str
+    probabilities: dict[str, float]
+
+
+class Sentence(_Record):
+    text: str
+    # The turns that bear it out; none unless it is supported.
+    turns: list[int]
+    verdict: Literal["supported", "unsupported", "unchecked"]
+    kind: str = ""
+
+
+class HeldOut(_Record):
+    people: int
+    mae: float
+    mae_of_mean: float
+
+
+class ModelFacts(_Record):
+    """The trained model that was asked for the estimate."""
+
+    corpus: str
+    people: int
+    held_out: HeldOut | None
+    recipe: str
+    calibrated: bool
+    llm: str
+    missing_inputs: list[str]
+    # The same for two reports exactly when the same training made their estimates.
+    digest: str = ""
+    network_share: float | None = None
+    error_of_change: float | None = None
+    change_people: int = 0
+    trained_on_this_interview: bool = False
+
+
+class RatingFacts(_Record):
+    """The LLM whose item ratings gave the estimate, where there is no trained model."""
+
+    llm: str
+    # Of the people that its ratings were calibrated on; None if they were not.
+    population: str | None = None
+    people: int | None = None
+    mae: float | None = None
+
+
+class Assessment(_Record):
+    format_version: int = REPORT_FORMAT
+    id: str
+    person: str
+    visit: str = ""
+    visit_number: int = 0
+    language: str
+    simulated: bool
+    statement: str
+    scale: str
+    # Only for a scale from the user's own file.
+    scale_definition: dict[str, Any] | None = None
+
+    self_harm: Flag
+    self_harm_level: Level
+    self_harm_quotes: list[Quote]
+    # Statements that the check could not read.
+    unchecked: list[Place] = []
+
+    prediction: float | None = None
+    low: float | None = None
+    high: float | None = None
+    band: str | None = None
+    # The questionnaire's own score, where the study has it.
+    label: float | None = None
+    screening: Screening | None = None
+    severity: Severity | None = None
+    stages_disagree: bool = False
+    contributions: dict[str, float] | None = None
+    no_score_reasons: list[str] = []
+    model: ModelFacts | None = None
+    rated_by: RatingFacts | None = None
+
+    items: list[Item]
+    findings: list[Finding]
+    # By stage. Empty where no summaries were asked for.
+    summaries: dict[str, list[Sentence]] = {}
+    summaries_by_code: bool = False
+    summary_problem: str | None = None
+    notes: list[str] = []
+    transcript: list[TranscriptTurn]
+
+    @property
+    def outcome(self) -> Scale:
+        """The scale that `scale` names."""
+        return Scale.from_definition(self.scale_definition) if self.scale_definition else get_scale(self.scale)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=1)
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """Open a report's JSON file, of this release or an earlier one."""
+        try:
+            fields = json.loads(Path(path).read_bytes())
+            version = fields["format_version"]
+            if version <= REPORT_FORMAT:
+                return cls.model_validate(_from_format_1(fields) if version == 1 else fields)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            # The library's message would quote the transcript.
+            raise DsgError(f"{path} is damaged, or is not a DSG report. Assess that interview again.") from None
+        raise DsgError(
+            f"{path} has format version {version}, and this release of DSG reads up to version {REPORT_FORMAT}. "
+            "Upgrade DSG to open it."
+        )
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It had no findings, levels or offsets. A flag of unknown gravity is `possible`."""
+    findings = []
+
+    def located(quotes: list[dict[str, Any]], item: str, status: Status, level: Level = "none") -> list[Quote]:
+        result = []
+        for quote in quotes:
+            offset = fields["transcript"][quote["turn"] - 1]["text"].index(quote["text"])
+            result.append(Quote(**quote, offset=offset, level=level))
+            findings.append(Finding(quote["turn"], offset, offset + len(quote["text"]), item, status, "now", 1, level))
+        return result
+
+    items = {name: Item(name=name, status="not discussed", quotes=[]) for name in ITEMS}
+    for item in fields["items"]:
+        items[item["name"]] = Item(**item | {"quotes": located(item["quotes"], item["name"], item["status"])})
+    return fields | {
+        "format_version": REPORT_FORMAT,
+        "person": fields["id"],
+        "self_harm_level": "possible" if fields["self_harm"] == "raised" else "none",
+        "self_harm_quotes": located(fields["self_harm_quotes"], "self_harm", "reported", "possible"),
+        "items": list(items.values()),
+        "findings": findings,
+        "summaries": {
+            stage: [own | {"verdict": "supported" if own["turns"] else "unsupported"} for own in sentences]
+            for stage, sentences in fields["summaries"].items()
+        },
+    }
