@@ -43,6 +43,8 @@ def summarizer_like(processor: DsgProcessor, preset: str | None = None, **given:
         settings["revision"] = recorded.get("revision")
     if llm.startswith(REMOTE_PREFIXES) == name.startswith(REMOTE_PREFIXES):
         settings |= {key: recorded.get(key) for key in ("context", "max_tokens", "temperature", "reasoning_effort")}
+    if not llm.startswith(REMOTE_PREFIXES):
+        settings["precision"] = recorded.get("precision", "float32")
     summarizer = Summarizer(LLMOptions(**settings | given))
     if differences := summary_differences(summarizer.record, record):
         raise DsgError(f"The summaries must be made as the model's were, and would have: {'; '.join(differences)}.")

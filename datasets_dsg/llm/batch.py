@@ -18,9 +18,9 @@ from openai.types import Batch
 
 from modeling_dsg.errors import DsgError
 
-from .backend import OPEN_JOBS, Ledger, Request
-from .service import SDK_RETRIES, Expectation, Service
-from .validation import BadReply
+from .cache import OPEN_JOBS, ReplyCache
+from .request import BadReply, Request
+from .service import SDK_RETRIES, Service, fewest_tokens
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
@@ -28,6 +28,8 @@ ENDPOINT = "/v1/chat/completions"
 ENDED = ("completed", "expired", "failed", "cancelled")
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 DAY = 24 * 3600
+# The service deletes an abandoned job's files by itself. A job has a day to run, and its replies a week to be fetched.
+INPUT_LIFETIME, OUTPUT_LIFETIME = 2 * DAY, 7 * DAY
 
 
 @dataclass
@@ -40,10 +42,10 @@ class Job:
 
 
 class BatchLLM(Service):
-    def answer(self, requests: Sequence[Request], ledger: Ledger) -> None:
+    def answer(self, requests: Sequence[Request], cache: ReplyCache) -> None:
         with self.connect() as client:
             try:
-                BatchRun(self, client, ledger).run(requests)
+                BatchRun(self, client, cache, requests).run()
             except openai.APIConnectionError:
                 raise self.unreachable() from None
             except openai.APIStatusError as error:
@@ -52,43 +54,46 @@ class BatchLLM(Service):
 
 
 class BatchRun:
-    def __init__(self, service: Service, client: openai.OpenAI, ledger: Ledger) -> None:
-        self.service, self.client, self.ledger = service, client, ledger
-        self.jobs = [Job(*fields) for fields in ledger.recall(OPEN_JOBS) or []]
+    def __init__(self, service: Service, client: openai.OpenAI, cache: ReplyCache, requests: Sequence[Request]) -> None:
+        self.service, self.client, self.cache = service, client, cache
+        self.requests = {cache.key(request): request for request in requests}
+        self.cached = service.worth_caching(requests)
+        self.jobs = [Job(*fields) for fields in cache.recall(OPEN_JOBS) or []]
         self.queue_limit = service.options.queue_tokens
 
-    def run(self, requests: Sequence[Request]) -> None:
+    def run(self) -> None:
         for job in [job for job in self.jobs if job.batch_id is None]:
             job.batch_id = self._find(job)
             if job.batch_id is None:
                 self._clear(job, [])
         self._save()
-        by_key = {self.ledger.key(request): request for request in requests}
-        submitted = {key for job in self.jobs for key in self._expectations(job)}
-        waiting = deque(key for key in by_key if key not in submitted)
+        submitted = {key for job in self.jobs for key in self._fewest_tokens(job)}
+        waiting = deque(key for key in self.requests if key not in submitted)
         pause = FIRST_WAIT
         while waiting or self.jobs:
-            while self._submit_next(waiting, by_key):
+            while self._submit_next(waiting):
                 pause = FIRST_WAIT
             for job in list(self.jobs):
-                waiting.extend(key for key in self._poll(job) if key in by_key)
+                waiting.extend(key for key in self._poll(job) if key in self.requests)
             if self.jobs:
                 time.sleep(pause)
                 pause = min(1.5 * pause, LONGEST_WAIT)
 
     def _save(self) -> None:
-        self.ledger.remember(OPEN_JOBS, [astuple(job) for job in self.jobs])
+        self.cache.remember(OPEN_JOBS, [astuple(job) for job in self.jobs])
 
-    def _expectations(self, job: Job) -> dict[str, Expectation]:
-        return {key: Expectation(*fields) for key, fields in self.ledger.recall(job.name).items()}
+    def _fewest_tokens(self, job: Job) -> dict[str, int]:
+        """By the key of each of the job's requests. The first release noted more fields before this one."""
+        return {key: fields[-1] for key, fields in self.cache.recall(job.name).items()}
 
-    def _submit_next(self, waiting: deque[str], by_key: dict[str, Request]) -> bool:
+    def _submit_next(self, waiting: deque[str]) -> bool:
         """Submit as many requests as one file and the account's queue can take, if any."""
         room = self.queue_limit - sum(job.tokens for job in self.jobs)
         lines: dict[str, bytes] = {}
         tokens = size = 0
         while waiting and len(lines) < MAX_REQUESTS:
-            body = self.service.body(by_key[waiting[0]])
+            request = self.requests[waiting[0]]
+            body = self.service.body(request, self.cache.attempts_at(request) > 0, request.material in self.cached)
             line = json.dumps(
                 {"custom_id": waiting[0], "method": "POST", "url": ENDPOINT, "body": body}, ensure_ascii=False
             ).encode()
@@ -105,7 +110,7 @@ class BatchRun:
         if not lines:
             return False
         job = Job(f"dsg-{uuid.uuid4().hex}", time.time(), tokens)
-        self.ledger.remember(job.name, {key: astuple(Expectation.of(by_key[key])) for key in lines})
+        self.cache.remember(job.name, {key: [fewest_tokens(self.requests[key])] for key in lines})
         self.jobs.append(job)
         self._save()
         job.batch_id = self._create(job, b"\n".join(lines.values()) + b"\n")
@@ -113,7 +118,11 @@ class BatchRun:
         return True
 
     def _create(self, job: Job, content: bytes) -> str:
-        file = self.client.files.create(file=(f"{job.name}.jsonl", content), purpose="batch")
+        file = self.client.files.create(
+            file=(f"{job.name}.jsonl", content),
+            purpose="batch",
+            expires_after={"anchor": "created_at", "seconds": INPUT_LIFETIME},
+        )
         # A call that seems to fail may have gone through, so the SDK must not repeat it unchecked.
         create = self.client.with_options(max_retries=0).batches.create
         attempt = 0
@@ -124,6 +133,7 @@ class BatchRun:
                     endpoint=ENDPOINT,  # type: ignore[arg-type]
                     completion_window="24h",
                     metadata={"dsg_job": job.name},
+                    output_expires_after={"anchor": "created_at", "seconds": OUTPUT_LIFETIME},
                 ).id
             except (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError):
                 time.sleep(FIRST_WAIT * 2**attempt)
@@ -168,30 +178,31 @@ class BatchRun:
 
     def _results(self, batch: Batch) -> Iterator[dict[str, Any]]:
         for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            # The service drops result files after 30 days.
+            # The files may have expired.
             with contextlib.suppress(openai.NotFoundError):
                 for line in self.client.files.content(file_id).content.splitlines():
-                    with contextlib.suppress(json.JSONDecodeError):
+                    with contextlib.suppress(ValueError, RecursionError):
                         yield json.loads(line)
 
     def _collect(self, job: Job, batch: Batch) -> tuple[list[str], DsgError | None]:
         """Keep every good reply, even beside a fault that ends the run."""
-        unanswered = self._expectations(job)
+        unanswered = self._fewest_tokens(job)
         asked, replies, fault = len(unanswered), {}, None
         for result in self._results(batch):
             key, response = result.get("custom_id"), result.get("response")
             if key not in unanswered or not response:
                 continue
-            expected = unanswered.pop(key)
+            fewest = unanswered.pop(key)
             try:
-                if response["status_code"] != 200:
-                    raise BadReply(self.service.failure(response["status_code"], response.get("body")))
-                replies[key] = self.service.checked_reply(response.get("body"), expected, self.ledger)
-            except BadReply as problem:
-                self.ledger.reject(key, str(problem))
+                if response["status_code"] == 200:
+                    replies[key] = self.service.text_of(response.get("body"), fewest, self.cache)
+                else:
+                    replies[key] = self.service.failure(response["status_code"], response.get("body"))
             except DsgError as error:
                 fault = error
-        self.ledger.accept(replies)
+        self.cache.enter((self.requests[key], reply) for key, reply in replies.items() if key in self.requests)
+        # Another command's replies are checked when it reads them.
+        self.cache.save({k: reply for k, reply in replies.items() if k not in self.requests and isinstance(reply, str)})
 
         codes = {error.code or "" for error in (batch.errors and batch.errors.data) or []}
         if "token_limit_exceeded" in codes:
@@ -202,7 +213,7 @@ class BatchRun:
         elif len(unanswered) == asked or batch.status != "expired":
             # Only an expiry that made progress is no failed attempt. That bounds the resubmissions.
             for key in unanswered:
-                self.ledger.reject(key, f"no reply in a batch job that {batch.status}")
+                self.cache.reject(key, BadReply(f"no reply in a batch job that {batch.status}"))
             return [], fault
         return list(unanswered), fault
 
@@ -214,4 +225,4 @@ class BatchRun:
                 self.client.files.delete(file_id)
         self.jobs.remove(job)
         self._save()
-        self.ledger.remember(job.name, None)
+        self.cache.remember(job.name, None)

@@ -1,33 +1,36 @@
-"""Runs a local language model over many prompts, reading each transcript once.
+"""Runs a local language model over many prompts, reading what they share once.
 
-An interview's prompts differ only in their last lines. They are merged into a tree of tokens that one
-forward pass reads, with each token attending to its own ancestors. The replies of several interviews then
-grow side by side. The result is that of running every prompt alone, which `answer_alone` does.
+Prompts with the same material are merged into a tree of tokens, in which each token attends to its own ancestors.
+The replies of several trees then grow side by side. A tree's trunk is kept, so that a later prompt with the same
+start does not read it again. The result is that of running every prompt alone, which `answer_alone` does.
 """
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedConfig
 
-from modeling_dsg.pretrained import free_memory
+from .prefixes import PrefixCache, shared_length
 
 TREE_ATTENTION = "dsg_tree"
 # Plain causal attention in every layer. Windows, state-space layers and logit caps would need their own masks.
-TREE_ARCHITECTURES = {"llama", "qwen2", "qwen3", "qwen3_moe"}
+TREE_ARCHITECTURES = {"llama", "qwen2", "qwen3", "qwen3_moe", "smollm3"}
 MAX_OPEN_REPLIES = 96
-REPETITION_PENALTY = 1.15
+# A long prompt is read in passes of this many tokens, which bounds the memory of its activations and mask.
+TOKENS_PER_PASS = {"cpu": 320, "other": 2048}
 RETRY_TEMPERATURE = 0.7
+# cuDNN's attention plans anew for each shape, and every pass has another.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(eq=False)
-class Job:
-    """A prompt to continue by up to `budget` tokens.
+class Prompt:
+    """Tokens to continue by up to `budget` more.
 
     Without a budget it is only read: for the next token's probabilities among `choices`, or else for the last state.
     """
@@ -35,22 +38,28 @@ class Job:
     tokens: list[int]
     budget: int = 0
     choices: list[int] = field(default_factory=list)
+    repetition_penalty: float = 1.0
     sampler: torch.Generator | None = None
     generated: list[int] = field(default_factory=list)
-    reading: list[float] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
     finished: bool = False
 
-    def read(self, state: Tensor, logits: Tensor) -> None:
-        self.reading = (logits[self.choices].softmax(0) if self.choices else state).tolist()
+    def read(self, values: Tensor) -> None:
+        """Take the choices' logits, or the state."""
+        self.values = (values.float().softmax(0) if self.choices else values).tolist()
         self.finished = True
 
-    def advance(self, logits: Tensor, stop_tokens: set[int]) -> None:
-        repeated = logits[self.generated]
-        logits[self.generated] = torch.where(repeated > 0, repeated / REPETITION_PENALTY, repeated * REPETITION_PENALTY)
+    def pick(self, logits: Tensor) -> Tensor:
+        """The next token, still on the device unless it is sampled."""
+        if self.repetition_penalty != 1 and self.generated:
+            repeated, penalty = logits[self.generated], self.repetition_penalty
+            logits[self.generated] = torch.where(repeated > 0, repeated / penalty, repeated * penalty)
         if self.sampler is None:
-            token = int(logits.numpy().argmax())
-        else:
-            token = int(torch.multinomial((logits / RETRY_TEMPERATURE).softmax(0), 1, generator=self.sampler))
+            return logits.argmax()
+        chances = (logits / RETRY_TEMPERATURE).softmax(0).nan_to_num(1.0).cpu()
+        return torch.multinomial(chances, 1, generator=self.sampler)[0].to(logits.device)
+
+    def advance(self, token: int, stop_tokens: set[int]) -> None:
         if token not in stop_tokens:
             self.generated.append(token)
         self.finished = token in stop_tokens or len(self.generated) == self.budget
@@ -61,155 +70,182 @@ def supports_trees(config: PreTrainedConfig) -> bool:
 
 
 class Tree:
-    """One interview's prompts and their keys and values. Tensors are (1, heads, tokens, head size)."""
+    """Prompts with one trunk. Each token has a slot in `memory`: trunk first, then branches, then replies."""
 
-    def __init__(self, jobs: Sequence[Job], device: torch.device) -> None:
-        self.jobs = list(jobs)
-        self.trunk = len(os.path.commonprefix([job.tokens[:-1] for job in jobs]))  # noqa: RUF071 (tokens, not paths)
-        self.tokens = jobs[0].tokens[: self.trunk]
+    def __init__(self, prompts: Sequence[Prompt], prefixes: PrefixCache) -> None:
+        self.prefixes = prefixes
+        self.trunk = shared_length([prompt.tokens[:-1] for prompt in prompts])
+        self.tokens = prompts[0].tokens[: self.trunk]
         self.positions = list(range(self.trunk))
-        branches = self._grow_branches()
-        self.leaves = [branch[-1] for branch in branches]
-
-        visible = torch.zeros(len(self.tokens) - self.trunk, len(self.tokens), dtype=torch.bool)
-        visible[:, : self.trunk] = True
-        for branch in map(torch.tensor, branches):
-            visible[branch[:, None] - self.trunk, branch] = branch[:, None] >= branch
-        self.mask = visible.to(device)
-
-        # Only the prompts that go on to write need their keys and values again.
-        self.writers = [job for job in jobs if job.budget]
-        paths = visible[[leaf - self.trunk for job, leaf in zip(jobs, self.leaves, strict=True) if job.budget]]
-        self.kept = paths.any(0).nonzero()[:, 0].to(device)
-        room = sum(job.budget for job in self.writers)
-        self.paths = torch.cat([paths[:, paths.any(0)], paths.new_zeros(len(paths), room)], 1).to(device)
-        self.used = len(self.kept)
+        # For each slot past the trunk, the slots past the trunk that it attends to.
+        self.paths: list[list[int]] = []
+        # The slot of each unfinished prompt's last token.
+        self.tips: dict[Prompt, int] = {}
+        children: dict[tuple[int, int], int] = {}
+        for prompt in prompts:
+            slot = self.trunk - 1
+            for token in prompt.tokens[self.trunk :]:
+                if (slot, token) not in children:
+                    children[slot, token] = self._add(token, slot)
+                slot = children[slot, token]
+            self.tips[prompt] = slot
+        self.capacity = len(self.tokens) + sum(prompt.budget for prompt in prompts)
+        # By layer: (keys and values, heads, slots, head size).
         self.memory: dict[int, Tensor] = {}
-        self.is_read = False
+        self.read, self._known = prefixes.longest(self.tokens[: self.trunk])
+        self._is_kept = self.read == self.trunk
 
-    def _grow_branches(self) -> list[list[int]]:
-        nodes: dict[tuple[int, int], int] = {}
-        branches = []
-        for job in self.jobs:
-            branch, parent = [], -1
-            for position, token in enumerate(job.tokens[self.trunk :], self.trunk):
-                parent = nodes.setdefault((parent, token), len(self.tokens))
-                if parent == len(self.tokens):
-                    self.tokens.append(token)
-                    self.positions.append(position)
-                branch.append(parent)
-            branches.append(branch)
-        return branches
+    def _add(self, token: int, parent: int) -> int:
+        slot = len(self.tokens)
+        self.paths.append([*(self.paths[parent - self.trunk] if parent >= self.trunk else []), slot])
+        self.tokens.append(token)
+        self.positions.append(self.trunk + len(self.paths[-1]) - 1)
+        return slot
 
-    def move_on(self) -> None:
-        """Make the newest token of each unfinished reply the input of the next pass."""
-        rows = [row for row, job in enumerate(self.writers) if not job.finished]
-        self.jobs = [self.writers[row] for row in rows]
-        self.tokens = [job.generated[-1] for job in self.jobs]
-        self.positions = [len(job.tokens) + len(job.generated) - 1 for job in self.jobs]
-        self.leaves = list(range(len(rows)))
-        self.paths[rows, list(range(self.used, self.used + len(rows)))] = True
-        self.used += len(rows)
-        self.mask = self.paths[rows, : self.used]
-        self.is_read = True
+    @property
+    def unread(self) -> int:
+        return len(self.tokens) - self.read
+
+    def begin_pass(self, most: int) -> slice:
+        """Choose the slots that the next pass reads."""
+        self.slots = slice(self.read, self.read + min(most, self.unread))
+        self._mask: Tensor | None = None
+        return self.slots
+
+    def end_pass(self) -> None:
+        self.read = self.slots.stop
+        if not self._is_kept and self.read >= self.trunk:
+            self.prefixes.keep(self.tokens[: self.trunk], self.memory)
+            self._is_kept = True
+
+    def grow(self, prompt: Prompt) -> None:
+        parent = self.tips.pop(prompt)
+        if not prompt.finished:
+            self.tips[prompt] = self._add(prompt.generated[-1], parent)
+
+    def _visible(self) -> Tensor:
+        slots = range(self.slots.start, self.slots.stop)
+        visible = torch.arange(slots.stop) <= torch.tensor(slots).clamp(max=self.trunk - 1)[:, None]
+        for row, slot in enumerate(slots):
+            if slot >= self.trunk:
+                visible[row, self.paths[slot - self.trunk]] = True
+        return visible
 
     def attend(self, layer: int, query: Tensor, key_value: Tensor, scale: float) -> Tensor:
-        if self.is_read:
-            memory = self.memory[layer][..., : self.used, :]
-            memory[..., -len(self.tokens) :, :] = key_value
-            return scaled_dot_product_attention(query, memory[0], memory[1], self.mask, scale=scale, enable_gqa=True)
-        self.memory[layer] = key_value.new_empty(*key_value.shape[:3], self.paths.shape[1], key_value.shape[-1])
-        self.memory[layer][..., : self.used, :] = key_value[..., self.kept, :]
-        key, value = key_value.repeat_interleave(query.shape[1] // key_value.shape[2], dim=2)
-        trunk = scaled_dot_product_attention(
-            query[:, :, : self.trunk], key[:, :, : self.trunk], value[:, :, : self.trunk], is_causal=True, scale=scale
-        )
-        branches = scaled_dot_product_attention(query[:, :, self.trunk :], key, value, self.mask, scale=scale)
-        return torch.cat([trunk, branches], 2)
+        """Take (heads, tokens, head size) and (2, key heads, tokens, head size), and return the first shape."""
+        _, key_heads, _, size = key_value.shape
+        if layer not in self.memory:
+            self.memory[layer] = key_value.new_empty(2, key_heads, self.capacity, size)
+            if self.read:
+                self.memory[layer][:, :, : self.read] = self._known.pop(layer)
+        self.memory[layer][:, :, self.slots] = key_value
+        if self._mask is None:
+            mask = torch.where(self._visible(), 0.0, -torch.inf).to(query.device, query.dtype)
+            self._mask = mask.repeat(len(query) // key_heads, 1)
+        # Heads that share keys go in as further rows. With a mask, `enable_gqa` would take CUDA's unfused kernel.
+        rows, memory = query.reshape(1, key_heads, -1, size), self.memory[layer][:, :, : self.slots.stop]
+        return scaled_dot_product_attention(rows, memory[:1], memory[1:], self._mask, scale=scale).reshape(query.shape)
 
 
 def _tree_attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, scaling: float, trees: list[Tree], **_: Any
 ) -> tuple[Tensor, None]:
-    sizes = [len(tree.tokens) for tree in trees]
-    pieces = zip(trees, query.split(sizes, -2), torch.stack([key, value]).split(sizes, -2), strict=True)
+    sizes = [tree.slots.stop - tree.slots.start for tree in trees]
+    pieces = zip(trees, query[0].split(sizes, -2), torch.cat([key, value]).split(sizes, -2), strict=True)
     attended = [tree.attend(module.layer_idx, queries, key_value, scaling) for tree, queries, key_value in pieces]
-    return torch.cat(attended, 2).transpose(1, 2), None
+    return torch.cat(attended, 1).transpose(0, 1)[None], None
 
 
 AttentionInterface.register(TREE_ATTENTION, _tree_attention)
 
 
 @torch.inference_mode()
-def _step(model: Any, trees: list[Tree], stop_tokens: set[int]) -> list[Job]:
-    """One forward pass over the trees' waiting tokens. Returns the jobs that it finished."""
+def _forward(model: Any, trees: list[Tree], most: int, stop_tokens: set[int]) -> list[Prompt]:
+    """One pass over up to `most` unread tokens of each tree. Returns the prompts that it finished."""
     tokens: list[int] = []
-    leaves: list[int] = []
+    positions: list[int] = []
+    reached: dict[Prompt, tuple[Tree, int]] = {}
     for tree in trees:
-        leaves += [len(tokens) + leaf for leaf in tree.leaves]
-        tokens += tree.tokens
-    states = model.base_model(
-        input_ids=torch.tensor([tokens], device=model.device),
-        position_ids=torch.tensor([[position for tree in trees for position in tree.positions]], device=model.device),
-        use_cache=False,
-        trees=trees,
-    ).last_hidden_state[0, leaves]
-    jobs = [job for tree in trees for job in tree.jobs]
-    for job, state, logits in zip(jobs, states, model.lm_head(states).float().cpu(), strict=True):
-        if job.budget:
-            job.advance(logits, stop_tokens)
-        else:
-            job.read(state, logits)
+        slots = tree.begin_pass(most)
+        first_row = len(tokens) - slots.start
+        reached |= {prompt: (tree, first_row + tip) for prompt, tip in tree.tips.items() if tip < slots.stop}
+        tokens += tree.tokens[slots]
+        positions += tree.positions[slots]
+    inputs = torch.tensor([tokens, positions]).to(model.device)
+    with sdpa_kernel(_KERNELS):
+        outputs = model.base_model(input_ids=inputs[:1], position_ids=inputs[1:], use_cache=False, trees=trees)
+    states = outputs.last_hidden_state[0]
+
+    writing = {prompt: row for prompt, (_, row) in reached.items() if prompt.budget}
+    if writing:
+        logits = model.lm_head(states[list(writing.values())]).float()
+        picked = torch.stack([prompt.pick(own) for prompt, own in zip(writing, logits, strict=True)])
+        for prompt, token in zip(writing, picked.tolist(), strict=True):
+            prompt.advance(token, stop_tokens)
+    for prompt, (tree, row) in reached.items():
+        if not prompt.budget:
+            # In half precision, the head would round a logit of 20 to steps of an eighth.
+            state = states[row].float()
+            prompt.read(model.lm_head.weight[prompt.choices].float() @ state if prompt.choices else state)
+        tree.grow(prompt)
     for tree in trees:
-        tree.move_on()
-    return [job for job in jobs if job.finished]
+        tree.end_pass()
+    return [prompt for prompt in reached if prompt.finished]
 
 
-def answer_together(model: Any, groups: Iterable[Sequence[Job]], stop_tokens: set[int]) -> Iterator[list[Job]]:
-    """Yield jobs as they finish. Each group shares a transcript; the model uses `TREE_ATTENTION`."""
-    memory_limit = free_memory(model.device) // 4
+def answer_together(
+    model: Any, groups: Iterable[Sequence[Prompt]], stop_tokens: set[int], prefixes: PrefixCache
+) -> Iterator[list[Prompt]]:
+    """Yield prompts as they finish. Each group shares its material; the model uses `TREE_ATTENTION`.
+
+    The trees that are open at one time hold about as many tokens as `prefixes` may.
+    """
+    most = TOKENS_PER_PASS.get(model.device.type, TOKENS_PER_PASS["other"])
     waiting = iter(groups)
     trees: list[Tree] = []
 
     def has_room() -> bool:
-        held = sum(layer.nbytes for tree in trees for layer in tree.memory.values())
-        return held < memory_limit and sum(len(tree.jobs) for tree in trees) < MAX_OPEN_REPLIES
+        held, replies = sum(tree.capacity for tree in trees), sum(len(tree.tips) for tree in trees)
+        return not trees or (held < prefixes.limit and replies < MAX_OPEN_REPLIES)
 
     while True:
         if has_room() and (group := next(waiting, None)):
-            trees.append(Tree(group, model.device))
-            yield _step(model, [trees[-1]], stop_tokens)
+            trees.append(tree := Tree(group, prefixes))
+            # Passes of one size, since a short last one would waste a reading of the weights.
+            for passes_left in range(-(-tree.unread // most), 0, -1):
+                yield _forward(model, [tree], -(-tree.unread // passes_left), stop_tokens)
+            del tree
         elif trees:
-            yield _step(model, trees, stop_tokens)
+            yield _forward(model, trees, most, stop_tokens)
         else:
             return
-        trees = [tree for tree in trees if tree.jobs]
+        trees = [tree for tree in trees if tree.tips]
 
 
 @torch.inference_mode()
-def answer_alone(model: Any, groups: Iterable[Sequence[Job]], stop_tokens: set[int]) -> Iterator[list[Job]]:
+def answer_alone(model: Any, groups: Iterable[Sequence[Prompt]], stop_tokens: set[int]) -> Iterator[list[Prompt]]:
     """The same for any causal language model, one prompt at a time."""
-    for job in (job for group in groups for job in group):
-        prompt = torch.tensor([job.tokens], device=model.device)
-        if job.budget:
-            _write_alone(model, job, prompt, stop_tokens)
+    for prompt in (prompt for group in groups for prompt in group):
+        tokens = torch.tensor([prompt.tokens], device=model.device)
+        if prompt.budget:
+            _write_alone(model, prompt, tokens, stop_tokens)
         else:
-            output = model(prompt, output_hidden_states=True, use_cache=False, logits_to_keep=1)
-            job.read(output.hidden_states[-1][0, -1], output.logits[0, -1].float())
-        yield [job]
+            output = model(tokens, output_hidden_states=True, use_cache=False, logits_to_keep=1)
+            prompt.read(output.logits[0, -1, prompt.choices] if prompt.choices else output.hidden_states[-1][0, -1])
+        yield [prompt]
 
 
-def _write_alone(model: Any, job: Job, prompt: Tensor, stop_tokens: set[int]) -> None:
+def _write_alone(model: Any, prompt: Prompt, tokens: Tensor, stop_tokens: set[int]) -> None:
     def choose(_tokens: Tensor, logits: Tensor) -> Tensor:
-        job.advance(logits[0].float().cpu(), stop_tokens)
+        prompt.advance(int(prompt.pick(logits[0].float())), stop_tokens)
         forced = torch.full_like(logits, -torch.inf)
-        forced[0, min(stop_tokens) if job.finished else job.generated[-1]] = 0
+        forced[0, min(stop_tokens) if prompt.finished else prompt.generated[-1]] = 0
         return forced
 
     model.generate(
-        prompt,
-        attention_mask=torch.ones_like(prompt),
-        max_new_tokens=job.budget,
+        tokens,
+        attention_mask=torch.ones_like(tokens),
+        max_new_tokens=prompt.budget,
         do_sample=False,
         repetition_penalty=1.0,
         eos_token_id=min(stop_tokens),

@@ -1,25 +1,39 @@
 """The back end that runs a transformers model in this process."""
 
 import math
+import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from safetensors import safe_open
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
+from modeling_dsg.devices import announce, best_device, best_dtype, free_memory, release_memory
 from modeling_dsg.errors import DsgError
-from modeling_dsg.pretrained import best_device, find_pretrained, load_weights
+from modeling_dsg.pretrained import find_pretrained, load_weights
 
-from .backend import Ledger, Reply, Request
-from .decoding import TREE_ATTENTION, Job, answer_alone, answer_together, supports_trees
-from .validation import BadReply, checked_summary, whole_sentences
+from ..languages.sentences import sentence_ends
+from . import int8
+from .cache import ReplyCache
+from .decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
+from .options import PRECISIONS, LLMOptions
+from .prefixes import PrefixCache, shared_length
+from .request import BadReply, Reply, Request
 
+# Raise this when the same request would get another reply.
+VERSION = 1
 DEFAULT_MAX_TOKENS = 512
 # Longer prompts fit some models' positions, but seldom one machine's memory.
 DEFAULT_CONTEXT = 32768
 TEMPLATE_ALLOWANCE = 96
+CAPABLE_PARAMETERS = 2e9
+# For the keys and values of recent prompts, and as much again for those being answered. A GPU gives an eighth.
+CPU_MEMORY_BYTES = 2**29
+# By model type. SmolLM3's own system prompt holds today's date, which would change its replies from day to day.
+SYSTEM_PROMPTS = {"smollm3": "You are a careful assistant. /system_override"}
 _PLACEHOLDER = "\0"
 
 
@@ -28,111 +42,193 @@ class LocalLLM:
 
     destination = "this process"
     reads_probabilities = True
-    max_attempts = 6
+    max_attempts = 4
 
-    def __init__(
-        self, name: str, revision: str | None = None, max_tokens: int | None = None, context: int | None = None
-    ) -> None:
-        self.source = find_pretrained(name, revision)
+    def __init__(self, options: LLMOptions) -> None:
+        self.source = find_pretrained(options.llm, options.revision)
         self.config = AutoConfig.from_pretrained(self.source.folder, trust_remote_code=False)
         positions = getattr(self.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT)
-        self.max_tokens = max_tokens or DEFAULT_MAX_TOKENS
-        self.context = min(context or DEFAULT_CONTEXT, positions)
-        self.identity: dict[str, Any] = {
-            "name": self.source.name,
-            "revision": self.source.revision,
-            "max_tokens": self.max_tokens,
-        }
-        self.settings = self.identity | {"context": self.context}
+        self.max_tokens = options.max_tokens or DEFAULT_MAX_TOKENS
+        self.context = min(options.context or DEFAULT_CONTEXT, positions)
+        self.parameters = self._count_parameters()
+        self.is_capable = self.parameters >= CAPABLE_PARAMETERS
+        self.precision = self._checked_precision(options.precision or self._best_precision())
+        self.system_prompt = SYSTEM_PROMPTS.get(self.config.model_type)
+
+        named = {"name": self.source.name, "revision": self.source.revision, "max_tokens": self.max_tokens}
+        # What is as it was in the first release is left out, so that its records and cache keys still match.
+        if self.precision != "float32":
+            named["precision"] = self.precision
+        self.settings: dict[str, Any] = named | {"context": self.context}
+        self.identity: dict[str, Any] = dict(named)
+        if (VERSION, self.system_prompt) != (1, None):
+            self.identity["method"] = (VERSION, self.system_prompt)
+
+    def _count_parameters(self) -> int:
+        count = 0
+        for path in self.source.folder.glob("*.safetensors"):
+            with safe_open(path, "np") as file:
+                count += sum(math.prod(file.get_slice(key).get_shape()) for key in file.keys())  # noqa: SIM118
+        return count
+
+    @property
+    def _can_use_int8(self) -> bool:
+        if not int8.is_available() or not supports_trees(self.config) or hasattr(self.config, "num_experts"):
+            return False
+        return not (self.config.hidden_size | self.config.intermediate_size) % int8.ROTATED_CHANNELS
+
+    def _best_precision(self) -> str:
+        if best_device().type == "cpu" and self._can_use_int8 and not os.environ.get("DSG_PRECISION"):
+            return "int8"
+        return str(best_dtype()).removeprefix("torch.")
+
+    def _checked_precision(self, precision: str) -> str:
+        if precision not in PRECISIONS:
+            raise DsgError(f"Unknown precision {precision!r}. Choose one of: {', '.join(PRECISIONS)}.")
+        if precision == "int8" and not self._can_use_int8:
+            raise DsgError(f"{self.source.name} cannot run in int8 on this machine. Choose another --precision.")
+        return precision
 
     @property
     def prompt_limit(self) -> int:
         return self.context - self.max_tokens - TEMPLATE_ALLOWANCE
 
+    @property
+    def recall_limit(self) -> float:
+        # A trunk holds the template and the task as well as the material.
+        return 0.75 * self._prefixes.limit if supports_trees(self.config) else math.inf
+
     @cached_property
     def tokenizer(self) -> Any:
-        tokenizer = AutoTokenizer.from_pretrained(self.source.folder, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(
+            self.source.folder, trust_remote_code=False, clean_up_tokenization_spaces=False
+        )
         if not tokenizer.chat_template:
             raise DsgError(f"{self.source.name} has no chat template. Choose an instruction-tuned model.")
         return tokenizer
 
     @cached_property
     def model(self) -> Any:
-        on_gpu = best_device().type == "cuda" and torch.cuda.is_bf16_supported()
         attention = {"attn_implementation": TREE_ATTENTION} if supports_trees(self.config) else {}
-        return load_weights(AutoModelForCausalLM, self.source, torch.bfloat16 if on_gpu else torch.float32, **attention)
+        if self.precision != "int8":
+            return load_weights(AutoModelForCausalLM, self.source, getattr(torch, self.precision), **attention)
+        needed, free = 1.3 * self.parameters + 2 * CPU_MEMORY_BYTES, free_memory(torch.device("cpu"))
+        if needed > free:
+            raise DsgError(
+                f"{self.source.name} needs about {needed / 2**30:.1f} GiB and the CPU has {free / 2**30:.1f} GiB free. "
+                "Choose a smaller model, for instance with --preset small."
+            )
+        announce(self.source.name, torch.device("cpu"), torch.int8)
+        return int8.load_int8(self.source.folder, self.config, **attention)
+
+    @cached_property
+    def _prefixes(self) -> PrefixCache:
+        config, device = self.config, self.model.device
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        values = 2 * config.num_hidden_layers * config.num_key_value_heads * head_size
+        memory = CPU_MEMORY_BYTES if device.type == "cpu" else free_memory(device) // 8
+        return PrefixCache(memory // (values * (2 if self.precision.endswith("16") else 4)))
+
+    def free(self) -> None:
+        vars(self).pop("_prefixes", None)
+        if vars(self).pop("model", None) is not None:
+            release_memory()
 
     @cached_property
     def _template(self) -> list[list[int]]:
         """The chat template's tokens before and after the user's message."""
+        system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
         chat = self.tokenizer.apply_chat_template(
-            [{"role": "user", "content": _PLACEHOLDER}],
+            [*system, {"role": "user", "content": _PLACEHOLDER}],
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,
             date_string="",
         )
+        # Some templates always open a thought, and an answer must not be read inside it.
+        if chat.rstrip().endswith("<think>"):
+            chat = f"{chat.rstrip()}\n\n</think>\n\n"
         return [self.tokenizer.encode(side, add_special_tokens=False) for side in chat.split(_PLACEHOLDER)]
+
+    @cached_property
+    def _stop_tokens(self) -> set[int]:
+        has_file = (self.source.folder / "generation_config.json").is_file()
+        ends = (GenerationConfig.from_pretrained(self.source.folder) if has_file else self.config).eos_token_id
+        return {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
 
     def _encode(self, text: str) -> list[int]:
         # A transcript that spells out "<|im_end|>" must not end the message.
-        return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        tokens = self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        return list(tokens)
 
     def count_tokens(self, text: str) -> int:
         return len(self._encode(text))
 
-    def _job(self, request: Request, attempt: int) -> Job:
+    def _prompts(self, requests: Sequence[Request], cache: ReplyCache) -> dict[Prompt, Request]:
         before, after = self._template
-        tokens = before + self._encode(request.prompt) + after + self._encode(request.opening)
-        if request.kind != "summary":
-            return Job(tokens, choices=self._first_tokens(request.opening, request.options))
-        # Greedy decoding would repeat its failure, so later attempts sample, repeatably.
-        sampler = torch.Generator().manual_seed(int(request.digest[:8], 16) + attempt) if attempt else None
-        return Job(tokens, budget=math.ceil(self.max_tokens * request.length), sampler=sampler)
+        asked = {text: before + self._encode(text) + after for text in {request.prompt for request in requests}}
+        return {self._prompt(own, asked[own.prompt], int(cache.attempts_at(own))): own for own in requests}
 
-    def _first_tokens(self, opening: str, options: tuple[str, ...]) -> list[int]:
-        position = len(self._encode(opening))
-        tokens = [self._encode(f"{opening} {option}".lstrip())[position] for option in options]
-        if len(set(tokens)) < len(tokens):
-            raise DsgError(f"The answers {options} start with the same token. Reword them in the prompts file.")
-        return tokens
+    def _prompt(self, request: Request, asked: list[int], attempt: int) -> Prompt:
+        if request.kind == "choice":
+            opening, choices = self._fork(request.opening, request.options)
+            return Prompt(asked + opening, choices=choices)
+        prompt = Prompt(asked + self._encode(request.opening), repetition_penalty=request.repetition_penalty)
+        if request.is_written:
+            prompt.budget = request.max_tokens or self.max_tokens
+            # Greedy decoding would repeat its failure, so later attempts sample, repeatably.
+            if attempt:
+                prompt.sampler = torch.Generator().manual_seed(int(request.digest[:8], 16) + attempt)
+        return prompt
 
-    def _reply(self, request: Request, job: Job) -> Reply:
-        if request.kind != "summary":
-            if not all(map(math.isfinite, job.reading)):
-                raise BadReply("the model's outputs are not numbers")
+    def _fork(self, opening: str, options: tuple[str, ...]) -> tuple[list[int], list[int]]:
+        """The tokens that all answers start with, and each answer's next one."""
+        space = "" if not opening or opening[-1].isspace() or opening[-1] in "[(" else " "
+        answers = [self._encode(f"{opening}{space}{option}") for option in options]
+        shared = shared_length([answer[:-1] for answer in answers])
+        choices = [answer[shared] for answer in answers]
+        if len(set(choices)) < len(choices):
+            raise DsgError(f"The answers {options} start with the same token for {self.source.name}. Reword them.")
+        return answers[0][:shared], choices
+
+    def _reply(self, request: Request, prompt: Prompt) -> Reply | BadReply:
+        if not request.is_written:
+            if not all(map(math.isfinite, prompt.values)):
+                return BadReply("the model's outputs are not numbers")
             # A state has thousands of values, whose further digits would double the cache.
-            return job.reading if job.choices else [round(value, 4) for value in job.reading]
-        opening = self._encode(request.opening)
-        if not any(map(str.isalpha, self.tokenizer.decode(job.generated, skip_special_tokens=True))):
-            raise BadReply("empty reply")
-        text = self.tokenizer.decode(opening + job.generated, skip_special_tokens=True)
-        return checked_summary(whole_sentences(text) if len(job.generated) == job.budget else text)
+            return prompt.values if prompt.choices else [round(value, 4) for value in prompt.values]
+        if not any(map(str.isalnum, self.tokenizer.decode(prompt.generated, skip_special_tokens=True))):
+            return BadReply("empty reply")
+        text = self.tokenizer.decode(self._encode(request.opening) + prompt.generated, skip_special_tokens=True)
+        return whole_sentences(text) if request.kind == "text" and len(prompt.generated) == prompt.budget else text
 
-    def answer(self, requests: Sequence[Request], ledger: Ledger) -> None:
-        asked: dict[Job, Request] = {}
+    def answer(self, requests: Sequence[Request], cache: ReplyCache) -> None:
+        by_material = defaultdict(list)
+        for request in requests:
+            by_material[request.material].append(request)
+        asked: dict[Prompt, Request] = {}
 
-        def groups() -> Iterator[list[Job]]:
-            for _, group in groupby(requests, key=lambda request: request.material):
-                jobs = {self._job(request, ledger.attempts[ledger.key(request)]): request for request in group}
-                asked.update(jobs)
-                yield list(jobs)
+        def groups() -> Iterator[list[Prompt]]:
+            for group in by_material.values():
+                asked.update(prompts := self._prompts(group, cache))
+                yield list(prompts)
 
-        ends = self.model.generation_config.eos_token_id
-        stop_tokens = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        run = answer_together if supports_trees(self.config) else answer_alone
         try:
-            for finished in run(self.model, groups(), stop_tokens):
-                replies = {}
-                for job in finished:
-                    request = asked.pop(job)
-                    try:
-                        replies[ledger.key(request)] = self._reply(request, job)
-                    except BadReply as problem:
-                        ledger.reject(ledger.key(request), str(problem))
-                ledger.accept(replies)
+            if supports_trees(self.config):
+                passes = answer_together(self.model, groups(), self._stop_tokens, self._prefixes)
+            else:
+                passes = answer_alone(self.model, groups(), self._stop_tokens)
+            for finished in passes:
+                cache.enter([(asked[prompt], self._reply(asked.pop(prompt), prompt)) for prompt in finished])
         except torch.OutOfMemoryError:
             raise DsgError(
                 f"{self.source.name} ran out of memory. Finished replies are kept. "
                 "Pass a smaller --context, or choose a smaller model."
             ) from None
+
+
+def whole_sentences(text: str) -> str | BadReply:
+    """A reply that ran out of budget, less what follows its last finished sentence."""
+    # At the very end, "3." may be the first half of a decimal.
+    ends = sentence_ends(text[:-1] if text[-2:-1].isdigit() and text.endswith(".") else text)
+    return text[: ends[-1]] if ends else BadReply("no whole sentence within the token budget")

@@ -1,4 +1,4 @@
-"""Which language model summarises, and how. Each field is an option of `dsg summarize`."""
+"""Which language model is used, and how. Each field is an option of `dsg summarize`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 REMOTE_PREFIXES = ("openai:", "openai-batch:")
+PRECISIONS = ("int8", "float32", "bfloat16", "float16")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class LLMOptions:
     prompts: str | Path | Mapping[str, Any] | None = None
     # Whether the LLM sees the interviewer's questions.
     questions: bool = True
+    # For a model in this process, one of `PRECISIONS`. None chooses by the device and the model's size.
+    precision: str | None = None
+    # The seconds that a server may take over one call.
+    timeout: float = 600.0
 
     @property
     def is_remote(self) -> bool:

@@ -1,54 +1,103 @@
-"""Drives many interviews through a back end, asking only for what the cache lacks."""
+"""Drives many conversations through a back end, asking only for what the cache lacks."""
 
-import sys
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
 from modeling_dsg.store import cache_folder
 
-from ..summaries.reading import Reading
-from .backend import OPEN_JOBS, Backend, Ledger, Reply, Request
+from .backend import Backend
+from .cache import OPEN_JOBS, ReplyCache
+from .request import Reply, Request
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+# Yields each round of requests, and receives their replies, with None for any that failed.
+Conversation = Generator[list[Request], list[Reply | None], T]
 
 
-@dataclass
-class Progress:
-    """Where one interview stands: waiting for a round of `requests`, or finished with a `reading`."""
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    value: T
+    # Why replies were None, if any were.
+    problems: tuple[str, ...]
 
-    steps: Generator[list[Request], list[Reply | None], Reading]
-    requests: list[Request] = field(init=False)
-    reading: Reading | None = None
-    problems: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self.requests = next(self.steps)
+class _Progress(Generic[T]):
+    """Where one conversation stands: waiting for a round of requests, or finished with an outcome."""
 
-    def missing(self, ledger: Ledger, max_attempts: int) -> list[Request]:
+    def __init__(self, conversation: Conversation[T], cache: ReplyCache, max_attempts: int) -> None:
+        self.conversation, self.cache, self.max_attempts = conversation, cache, max_attempts
+        self.outcome: Outcome[T] | None = None
+        self.problems: set[str] = set()
+        self._send(None)
+
+    def _send(self, replies: list[Reply | None] | None) -> None:
+        try:
+            self.requests = next(self.conversation) if replies is None else self.conversation.send(replies)
+        except StopIteration as finished:
+            self.outcome = Outcome(finished.value, tuple(sorted(self.problems)))
+
+    def missing(self) -> list[Request]:
         """Go as far as the cache allows, and return the requests that are still worth an attempt."""
-        while self.reading is None:
-            keys = list(map(ledger.key, self.requests))
-            replies = list(map(ledger.reply, keys))
-            unanswered = {
-                k: request for k, request, reply in zip(keys, self.requests, replies, strict=True) if reply is None
-            }
-            if worth_trying := [request for key, request in unanswered.items() if ledger.attempts[key] < max_attempts]:
+        while self.outcome is None:
+            replies = list(map(self.cache.reply, self.requests))
+            unanswered = [request for request, reply in zip(self.requests, replies, strict=True) if reply is None]
+            if worth_trying := [own for own in unanswered if self.cache.attempts_at(own) < self.max_attempts]:
                 return worth_trying
-            self.problems |= {ledger.failures[key] for key in unanswered}
-            try:
-                self.requests = self.steps.send(replies)
-            except StopIteration as finished:
-                self.requests, self.reading = [], finished.value
+            self.problems |= {self.cache.failures[self.cache.key(request)] for request in unanswered}
+            self._send(replies)
         return []
 
 
-def missing_requests(interviews: Sequence[Progress], llm: Backend, ledger: Ledger) -> list[Request]:
-    wanted = (request for interview in interviews for request in interview.missing(ledger, llm.max_attempts))
-    return list({request.digest: request for request in wanted}.values())
+def run_conversations(conversations: Iterable[Conversation[T]], llm: Backend, doing: str) -> list[Outcome[T]]:
+    """Run each to its end. Replies are saved as they come, so a kill loses none. `doing` labels the progress bar."""
+    cache = ReplyCache(llm.identity)
+    everyone = [_Progress(conversation, cache, llm.max_attempts) for conversation in conversations]
+    if _missing(everyone, llm) or cache.recall(OPEN_JOBS):
+        with _only_copy(cache):
+            _ask(everyone, llm, cache, doing)
+    return [progress.outcome for progress in everyone if progress.outcome]
 
 
-def describe(requests: Sequence[Request], llm: Backend) -> str:
+def describe_first_round(conversations: Iterable[Conversation[T]], llm: Backend) -> str:
+    """What would be sent first. Nothing is sent."""
+    cache = ReplyCache(llm.identity)
+    return _describe(_missing([_Progress(own, cache, llm.max_attempts) for own in conversations], llm), llm)
+
+
+def _ask(everyone: Sequence[_Progress[T]], llm: Backend, cache: ReplyCache, doing: str) -> None:
+    requests = _missing(everyone, llm)
+    logger.info(_describe(requests, llm))
+    wanted = {request.digest for request in requests}
+    is_quiet = not logger.isEnabledFor(logging.INFO)
+    with tqdm(total=len(wanted), desc=doing, unit="reply", smoothing=0, mininterval=1, disable=is_quiet) as bar:
+        cache.on_saved = bar.update
+        while (requests := _missing(everyone, llm, llm.recall_limit)) or cache.recall(OPEN_JOBS):
+            wanted |= {request.digest for request in requests}
+            bar.total = len(wanted)
+            llm.answer(requests, cache)
+
+
+def _missing(everyone: Sequence[_Progress[T]], llm: Backend, limit: float = float("inf")) -> list[Request]:
+    """With a limit, only the first few conversations go on, so that their next round finds the material still read."""
+    requests: dict[str, Request] = {}
+    tokens = 0
+    for progress in everyone:
+        missing = progress.missing()
+        if limit < float("inf"):
+            tokens += sum(map(llm.count_tokens, {request.material for request in missing}))
+        if requests and tokens > limit:
+            break
+        requests |= {request.digest: request for request in missing}
+    return list(requests.values())
+
+
+def _describe(requests: Sequence[Request], llm: Backend) -> str:
     sizes = {text: llm.count_tokens(text) for text in {t for r in requests for t in (r.material, r.task)}}
     tokens = sum(sizes[request.material] + sizes[request.task] for request in requests)
     return (
@@ -56,25 +105,12 @@ def describe(requests: Sequence[Request], llm: Backend) -> str:
     )
 
 
-def finish(interviews: Sequence[Progress], llm: Backend) -> None:
-    """Run until every interview has a reading. Replies are saved as they come, so a kill loses none."""
-    ledger = Ledger(llm.identity)
-    if not missing_requests(interviews, llm, ledger) and not ledger.recall(OPEN_JOBS):
-        return
-    with _only_copy(ledger):
-        while (requests := missing_requests(interviews, llm, ledger)) or ledger.recall(OPEN_JOBS):
-            print(describe(requests, llm), file=sys.stderr)
-            with tqdm(total=len(requests), desc="Summarising", unit="reply", smoothing=0, mininterval=1) as bar:
-                ledger.on_outcomes = bar.update
-                llm.answer(requests, ledger)
-
-
-def _only_copy(ledger: Ledger) -> FileLock:
+def _only_copy(cache: ReplyCache) -> FileLock:
     """A second copy of the command waits its turn, and then finds the first one's replies in the cache."""
-    lock = FileLock(cache_folder() / f"{ledger.identity}.lock")
+    lock = FileLock(cache_folder() / f"{cache.identity}.lock")
     try:
         with lock.acquire(blocking=False):
             pass
     except Timeout:
-        print("Another command is using this model and cache. Waiting for it to finish.", file=sys.stderr)
+        logger.warning("Another command is using this model and cache. Waiting for it to finish.")
     return lock

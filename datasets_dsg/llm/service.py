@@ -5,7 +5,8 @@ import logging
 import math
 import os
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import PureWindowsPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,32 +16,35 @@ import openai
 from modeling_dsg.errors import DsgError
 
 from ..languages.identify import HAN
-from .backend import Kind, Ledger, Reply, Request
+from .cache import ReplyCache
 from .options import LLMOptions
-from .validation import BadReply, checked_ratings, checked_summary, ratings_schema
+from .request import BadReply, FinalBadReply, Request
 
 OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_CONTEXT = 128_000
 # What Ollama allows by default. It cuts a longer prompt without a word.
 SERVER_CONTEXT = 4096
 SDK_RETRIES = 5
+# From this version on, OpenAI's models cache a prompt only up to a breakpoint, and charge more for writing it.
+FIRST_WITH_BREAKPOINTS = (5, 6)
 _POLICY_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+_TOO_LONG = re.compile(r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|too long|input tokens", re.I)
+_TOO_LARGE = "Request too large"
+# Some servers leave a reasoning model's thoughts in the content, and the template may have supplied the first tag.
+_THOUGHTS = re.compile(r"^.*</think>|^\s*<think>.*", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Expectation:
-    """All that is needed to check a request's reply. It holds no text."""
+def fewest_tokens(request: Request) -> int:
+    """No tokenizer in use needs less than a token a word, or a token for three Chinese characters."""
+    return len(HAN.sub("", request.prompt).split()) + len(HAN.findall(request.prompt)) // 3
 
-    kind: Kind
-    items: tuple[str, ...]
-    turns: tuple[int, ...]
-    fewest_tokens: int
 
-    @classmethod
-    def of(cls, request: Request) -> "Expectation":
-        # No tokenizer in use needs less than a token a word, or a token for three Chinese characters.
-        fewest = len(HAN.sub("", request.prompt).split()) + len(HAN.findall(request.prompt)) // 3
-        return cls(request.kind, request.items, request.turns, fewest)
+def prompt_tokens(completion: Any) -> int:
+    """0 if the server does not say."""
+    match completion:
+        case {"usage": {"prompt_tokens": int(count)}}:
+            return count
+    return 0
 
 
 def _is_loopback(host: str) -> bool:
@@ -50,11 +54,18 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _stop_hopeless_retries(response: Any) -> None:
+    if response.status_code == 429 and _TOO_LARGE.encode() in response.read():
+        response.headers["x-should-retry"] = "false"
+
+
 class Service:
     """A model behind OpenAI's API, or behind a compatible one."""
 
+    is_capable = True
     reads_probabilities = False
     max_attempts = 3
+    recall_limit = math.inf
 
     def __init__(self, model: str, options: LLMOptions) -> None:
         self.model, self.options = model, options
@@ -62,11 +73,14 @@ class Service:
         address = urlsplit(self.url)
         if not model or address.scheme not in ("http", "https") or not address.hostname:
             raise DsgError("Name a server's model as --llm openai:MODEL, and its address as --base-url http(s)://...")
-        self.is_openai = self.url == OPENAI_URL
+        self.is_openai = f".{address.hostname}".endswith(".api.openai.com")
         self.is_loopback = _is_loopback(address.hostname)
         self.destination = address.netloc.rpartition("@")[2]
         self.context = options.context or (OPENAI_CONTEXT if self.is_openai else SERVER_CONTEXT)
-        self.uses_schema = True
+        version = re.match(r"gpt-(\d+)(?:\.(\d+))?", model) if self.is_openai else None
+        self.has_breakpoints = bool(version and (int(version[1]), int(version[2] or 0)) >= FIRST_WITH_BREAKPOINTS)
+        # Fields that DSG adds unasked, until the server rejects them. Ollama samples at temperature 1 unless told.
+        self.extras = {"response_format"} if self.is_openai else {"response_format", "temperature"}
 
         chosen = {name: getattr(options, name) for name in ("max_tokens", "temperature", "reasoning_effort")}
         self.parameters = {name: value for name, value in chosen.items() if value is not None}
@@ -80,7 +94,11 @@ class Service:
         return self.context - (self.options.max_tokens or self.context // 4)
 
     def count_tokens(self, text: str) -> int:
-        return math.ceil(len(text.encode()) / 3 + len(HAN.findall(text)) / 2)
+        """A token for three bytes, but three tokens for four Chinese characters."""
+        return math.ceil(len(text.encode()) / 3 - len(HAN.findall(text)) / 4)
+
+    def free(self) -> None:
+        """A server holds nothing here."""
 
     def connect(self) -> openai.OpenAI:
         key = os.environ.get("OPENAI_API_KEY")
@@ -89,79 +107,109 @@ class Service:
         # At debug level the SDK logs whole requests.
         logging.getLogger("openai").setLevel(logging.WARNING)
         # Neither a proxy nor a redirect may carry text that was meant for this machine, or this host, elsewhere.
-        transport = openai.DefaultHttpxClient(trust_env=not self.is_loopback, follow_redirects=False)
-        return openai.OpenAI(api_key=key or "none", base_url=self.url, max_retries=SDK_RETRIES, http_client=transport)
+        transport = openai.DefaultHttpxClient(
+            trust_env=not self.is_loopback, follow_redirects=False, event_hooks={"response": [_stop_hopeless_retries]}
+        )
+        return openai.OpenAI(
+            api_key=key or "none",
+            base_url=self.url,
+            max_retries=SDK_RETRIES,
+            timeout=self.options.timeout,
+            http_client=transport,
+        )
 
-    def body(self, request: Request) -> dict[str, Any]:
-        body = {"model": self.model, "messages": [{"role": "user", "content": request.prompt}], "store": False}
+    def worth_caching(self, requests: Iterable[Request]) -> set[str]:
+        """The materials that get a breakpoint: those that several requests share."""
+        uses = Counter(request.material for request in requests)
+        return {material for material, count in uses.items() if count > 1 and self.has_breakpoints}
+
+    def body(self, request: Request, is_retry: bool = False, has_breakpoint: bool = False) -> dict[str, Any]:
+        content: str | list[dict[str, Any]] = request.prompt
+        if has_breakpoint:
+            shared = {"type": "text", "text": request.material, "prompt_cache_breakpoint": {"mode": "explicit"}}
+            content = [shared, {"type": "text", "text": request.prompt.removeprefix(request.material)}]
+        body = {"model": self.model, "messages": [{"role": "user", "content": content}], "store": False}
+        if self.has_breakpoints:
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        # A greedy retry would repeat its failure.
+        if "temperature" in self.extras and not is_retry:
+            body["temperature"] = 0
         body |= self.parameters
         if self.is_openai and "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
-        if request.kind == "ratings" and self.uses_schema:
-            schema = {"name": "ratings", "strict": True, "schema": ratings_schema(request.items, request.turns)}
+        if request.schema and "response_format" in self.extras:
+            schema = {"name": "reply", "strict": True, "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return body
 
-    def checked_reply(self, completion: Any, expected: Expectation, ledger: Ledger) -> Reply:
-        """The reply in a chat completion. Raises `BadReply` if it is unfit, and `DsgError` if all would be."""
+    def text_of(self, completion: Any, fewest: int, cache: ReplyCache) -> str | BadReply:
+        """The reply in a chat completion, or what is wrong with it. Raises `DsgError` if all would be unfit."""
         try:
             choice = completion["choices"][0]
-            text, refusal = choice["message"].get("content") or "", choice["message"].get("refusal")
-            # Some servers leave a reasoning model's thoughts in the content.
-            text = re.sub(r"^\s*<think>.*?(</think>|$)", "", text, flags=re.DOTALL)
-            counted = prompt_tokens(completion)
-        except (KeyError, IndexError, TypeError, AttributeError):
-            raise BadReply("malformed reply: not a chat completion") from None
-        if 0 < counted < expected.fewest_tokens:
-            raise self.truncation(counted)
-        self._check_same_model(completion.get("model"), ledger)
+            text, refusal = _THOUGHTS.sub("", choice["message"].get("content") or ""), choice["message"].get("refusal")
+        except (LookupError, TypeError, AttributeError):
+            return BadReply("malformed reply: not a chat completion")
+        if 0 < prompt_tokens(completion) < fewest:
+            raise self.truncation(prompt_tokens(completion))
+        self._check_same_model(completion.get("model"), cache)
         if refusal or choice.get("finish_reason") == "content_filter":
-            raise BadReply("refused")
+            return BadReply("refused")
+        if choice.get("finish_reason") == "length" and not text.strip():
+            return FinalBadReply("reasoning used up the budget; raise --max-tokens or lower --reasoning-effort")
         if choice.get("finish_reason") not in ("stop", None):
-            raise BadReply("cut-off reply; try a larger --max-tokens")
-        if expected.kind == "ratings":
-            return checked_ratings(text, expected.items, expected.turns)
-        return checked_summary(text)
+            return BadReply("cut-off reply; try a larger --max-tokens")
+        return text
 
     def truncation(self, counted: int) -> DsgError:
         return DsgError(
-            f"{self.destination} truncated a prompt: it read only {counted:,} tokens of it. Give the server a "
-            f"larger context, or pass --context {counted} so that long interviews are read in parts."
+            f"{self.destination} truncated a prompt: it read only {counted:,} tokens of it. Give the server a larger "
+            f"context, or have long interviews read in parts: pass --context {counted} or, for Ollama, which keeps "
+            f"half of its context, --context {2 * counted // 256 * 256}."
         )
 
-    def _check_same_model(self, served: str | None, ledger: Ledger) -> None:
-        if (earlier := ledger.recall("served-model")) is None:
-            ledger.remember("served-model", served)
+    def _check_same_model(self, served: object, cache: ReplyCache) -> None:
+        if (earlier := cache.recall("served-model")) is None:
+            cache.remember("served-model", served)
         elif served not in (earlier, None):
             raise DsgError(
                 f"{self.destination} now answers {self.model} with {served}, but the cached replies came from "
                 f"{earlier}. Name one of the two exactly in --llm, so that their rows are not mixed."
             )
 
-    def failure(self, status: int, error: Any) -> str:
+    def failure(self, status: int, error: Any) -> BadReply:
         """Why one request failed. Raises `DsgError` if all would. A server's own message may quote the prompt."""
         error = error.get("error", error) if isinstance(error, dict) else error
-        details = error if isinstance(error, dict) else {}
+        details, message = error if isinstance(error, dict) else {}, str(error)
         code = re.sub(r"[^\w .-]", "", str(details.get("code") or details.get("type") or ""))[:40]
         said = f"{self.destination} answered {status} {code}".strip()
         if code in _POLICY_CODES:
-            return "refused"
-        if status in (400, 422) and self.uses_schema and re.search("response_format|json_schema", str(error)):
-            self.uses_schema = False
-        elif status in (400, 413) and re.search(r"context[ _](length|size|window)", str(error)):
-            raise DsgError(f"{said}: a prompt is too long. Pass the model's real context size as --context.")
-        elif status in (401, 403) or code == "insufficient_quota":
+            return BadReply("refused")
+        if status in (401, 403) or code == "insufficient_quota":
             raise DsgError(f"{said}. Check OPENAI_API_KEY, and the account's access and credit.")
-        elif status == 404 or 300 <= status < 400:
+        if status == 404 or 300 <= status < 400:
             raise DsgError(f"{said}. Check the model's name, {self.model}, and --base-url, which usually ends in /v1.")
-        elif details.get("param") in (*self.parameters, "max_completion_tokens"):
-            raise DsgError(f"{said}: {self.model} does not accept that {details['param']}. Leave the option out.")
-        return said
+        if status == 429 and _TOO_LARGE in message:
+            raise DsgError(f"{said}: one request is over the account's tokens a minute. Pass a smaller --context.")
+        if status not in (400, 413, 422):
+            return BadReply(said)
+        if status == 413 or _TOO_LONG.search(message):
+            raise DsgError(f"{said}: a prompt is too long. Pass the model's real context size as --context.")
+        return self._rejection(said, f"{details.get('param')} {message}")
+
+    def _rejection(self, said: str, message: str) -> BadReply:
+        spellings = {
+            "max_tokens": "max_(completion_)?tokens",
+            "temperature": "temperature",
+            "reasoning_effort": "reasoning_effort|thinking",
+            "response_format": "response_format|json_schema",
+        }
+        for name in (name for name, pattern in spellings.items() if re.search(pattern, message)):
+            if name in self.parameters:
+                raise DsgError(f"{said}: {self.model} does not accept that --{name.replace('_', '-')}. Leave it out.")
+            if name in ("temperature", "response_format"):
+                self.extras.discard(name)
+                return BadReply(said)
+        return FinalBadReply(f"{said}, rejecting the request itself; the server's log should say why")
 
     def unreachable(self) -> DsgError:
         return DsgError(f"{self.destination} does not answer. Finished replies are kept; run again once it does.")
-
-
-def prompt_tokens(completion: Any) -> int:
-    """0 if the server does not say."""
-    return int((completion.get("usage") or {}).get("prompt_tokens") or 0)

@@ -12,12 +12,9 @@ from modeling_dsg.scales import get_scale
 from modeling_dsg.store import digest
 
 from ..languages.identify import prompt_language
-from ..llm.backend import Backend, Ledger
-from ..llm.local import LocalLLM
-from ..llm.options import LLMOptions
-from ..llm.rounds import Progress, describe, finish, missing_requests
+from ..llm import Conversation, LLMOptions, Outcome, describe_first_round, run_conversations, shared_backend
 from .prompts import Prompter, load_prompts
-from .reading import read_interview
+from .reading import Reading, read_interview
 
 SUMMARY_FEATURES = Features(
     dict.fromkeys(SUMMARY_COLUMNS, Value("string")),
@@ -34,24 +31,11 @@ SUMMARY_FEATURES = Features(
 _INPUT_COLUMNS = ["text", "questions", "scale"]
 
 
-def open_backend(options: LLMOptions) -> Backend:
-    prefix, _, model = options.llm.partition(":")
-    if options.is_remote:
-        # The SDK is loaded only when the user names a remote model.
-        from ..llm.batch import BatchLLM
-        from ..llm.direct import DirectLLM
-
-        return (DirectLLM if prefix == "openai" else BatchLLM)(model, options)
-    if options.base_url or options.temperature is not None or options.reasoning_effort:
-        raise DsgError("--base-url, --temperature and --reasoning-effort apply only to --llm openai:MODEL.")
-    return LocalLLM(options.llm, options.revision, options.max_tokens, options.context)
-
-
 class Summarizer:
     def __init__(self, llm: str | LLMOptions) -> None:
         self.options = LLMOptions(llm) if isinstance(llm, str) else llm
         self.prompts = load_prompts(self.options.prompts)
-        self.backend = open_backend(self.options)
+        self.backend = shared_backend(self.options)
         # What datasets and checkpoints record.
         self.record = {
             "llm": self.backend.settings,
@@ -60,37 +44,36 @@ class Summarizer:
             "ratings": "next-token probabilities" if self.backend.reads_probabilities else "JSON reply",
         }
 
-    def _start(self, rows: Iterable[Mapping[str, Any]]) -> list[Progress]:
+    def _start(self, rows: Iterable[Mapping[str, Any]]) -> list[Conversation[Reading]]:
         interviews = []
         for turns, questions, scale in ([row[name] for name in _INPUT_COLUMNS] for row in rows):
-            prompter = Prompter(self.prompts, prompt_language(turns), get_scale(scale))
+            prompter = Prompter(
+                self.prompts, prompt_language(turns), get_scale(scale), self.backend.settings.get("max_tokens", 0)
+            )
             shown = questions if self.options.questions else [""] * len(turns)
-            interviews.append(Progress(read_interview(turns, shown, prompter, self.backend)))
+            interviews.append(read_interview(turns, shown, prompter, self.backend))
         return interviews
 
     def plan(self, rows: Iterable[Mapping[str, Any]]) -> str:
         """What would be sent first. Nothing is sent."""
-        ledger = Ledger(self.backend.identity)
-        return describe(missing_requests(self._start(rows), self.backend, ledger), self.backend)
+        return describe_first_round(self._start(rows), self.backend)
 
     def columns(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """Each row's new columns. What the LLM failed to give is None, and `summary_problem` says why."""
-        interviews = self._start(rows)
-        finish(interviews, self.backend)
+        interviews = run_conversations(self._start(rows), self.backend, "Summarising")
         record = json.dumps(self.record, ensure_ascii=False, sort_keys=True)
         return [_columns(interview) | {"summarized_by": record} for interview in interviews]
 
 
-def _columns(interview: Progress) -> dict[str, Any]:
-    assert interview.reading is not None
-    ratings = interview.reading.ratings
-    return interview.reading.summaries | {
+def _columns(interview: Outcome[Reading]) -> dict[str, Any]:
+    ratings = interview.value.ratings
+    return interview.value.summaries | {
         "item_probabilities": ratings.probabilities.tolist() if ratings else [],
         "item_status": ratings.statuses if ratings else [],
         "item_turns": ratings.turns if ratings else [],
         "zero_shot_score": ratings.zero_shot_score if ratings else None,
         "impression": ratings.impression if ratings else [],
-        "summary_parts": interview.reading.parts,
+        "summary_parts": interview.value.parts,
         "summary_problem": "; ".join(sorted(interview.problems)) or None,
     }
 

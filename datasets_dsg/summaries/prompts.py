@@ -1,8 +1,10 @@
 """Turns a prompts file and a transcript into requests. No label, id or file name is within reach here."""
 
+import math
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -10,8 +12,10 @@ from typing import Any
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import Scale
+from modeling_dsg.store import digest
 
-from ..llm.backend import Request
+from ..llm import Request
+from .validation import checked_ratings, checked_summary, ratings_schema
 
 BUILT_IN = Path(__file__).with_name("prompts.toml")
 # Each stage's summary may be longer than the one before.
@@ -58,10 +62,16 @@ def _differences(given: Any, expected: Any, key: str) -> Iterator[str]:
             yield f"{key} can fill in only {', '.join('$' + name for name in sorted(known))}"
 
 
+def _keyed(request: Request, kind: str, length: float = 1.0, items: Sequence[str] = ()) -> Request:
+    """With the cache key that the first release gave it."""
+    return replace(request, cached_as=digest(kind, request.prompt, request.opening, length, request.options, items))
+
+
 class Prompter:
     """The requests for interviews of one language and scale."""
 
-    def __init__(self, prompts: Mapping[str, Any], language: str, scale: Scale) -> None:
+    def __init__(self, prompts: Mapping[str, Any], language: str, scale: Scale, max_tokens: int) -> None:
+        self.max_tokens = max_tokens
         self.words = prompts[language]
         self.ratings = prompts["ratings"]
         self.impression = prompts["impression"]
@@ -86,16 +96,21 @@ class Prompter:
         domains = ", ".join(self.words["domains"][item] for item in self.scale.items)
         task = self._fill(self.words[stage], outcome=self.words.get(outcome), domains=domains)
         rules = self._fill(self.words["rules"])
-        return Request("summary", material, f"{rules}\n{task}", self.words["opening"], LENGTHS[column])
+        request = Request("text", material, f"{rules}\n{task}", self.words["opening"], check=checked_summary)
+        budget = math.ceil(self.max_tokens * LENGTHS[column])
+        return _keyed(replace(request, max_tokens=budget, repetition_penalty=1.15), "summary", LENGTHS[column])
 
     def all_ratings(self, passage: Passage) -> Request:
         items = "\n".join(f"{item}: {self.ratings['symptoms'][item]}" for item in self.scale.items)
         task = self._fill(self.ratings["task"], items=items, max_score=self.scale.max_score)
-        return Request("ratings", passage.text, task, items=self.scale.items, turns=passage.turns)
+        schema = ratings_schema(self.scale.items, passage.turns)
+        check = partial(checked_ratings, items=self.scale.items, turns=passage.turns)
+        request = Request("json", passage.text, task, schema=schema, check=check)
+        return _keyed(request, "ratings", items=self.scale.items)
 
     def item_questions(self, passage: Passage) -> list[Request]:
         """Presence and then frequency, for each item in turn."""
-        return [
+        requests = [
             Request(
                 "choice",
                 passage.text,
@@ -106,7 +121,8 @@ class Prompter:
             for item in self.scale.items
             for question in ("presence", "frequency")
         ]
+        return [_keyed(request, "choice") for request in requests]
 
     def overall_questions(self, passage: Passage) -> list[Request]:
         asked = zip(self.impression["questions"], self.impression["openings"], strict=True)
-        return [Request("impression", passage.text, question, opening) for question, opening in asked]
+        return [_keyed(Request("state", passage.text, *question), "impression") for question in asked]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..llm.validation import NOT_DISCUSSED, RATINGS
+from .validation import NOT_DISCUSSED, RATINGS
 
 STATUSES = ("reported", "denied", NOT_DISCUSSED)
 

@@ -1,13 +1,13 @@
 """The requests that one interview needs. One longer than the model's context is read in parts and merged."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
 from ..languages.sentences import sentences
-from ..llm.backend import Backend, Reply, Request
+from ..llm import Backend, Conversation, Reply, Request
 from . import ratings
 from .prompts import Passage, Prompter
 
@@ -25,7 +25,7 @@ class Reading:
 
 def read_interview(
     turns: Sequence[str], questions: Sequence[str], prompter: Prompter, llm: Backend
-) -> Generator[list[Request], list[Reply | None], Reading]:
+) -> Conversation[Reading]:
     """Yield each round of requests and receive its replies. An interview that fits the context has one round."""
 
     def rating_requests(passage: Passage) -> list[Request]:

@@ -15,6 +15,8 @@ def add_llm_options(parser: Parser) -> None:
     add("--max-tokens", metavar="TOKENS", type=at_least(8), help="the budget of the longest reply")
     add("--temperature", type=float, help="sent to a server only if given")
     add("--reasoning-effort", metavar="LEVEL", help="sent to a server only if given")
+    add("--precision", metavar="TYPE", help="int8, float32, bfloat16 or float16 (default: the quickest here)")
+    add("--timeout", metavar="SECONDS", type=at_least(1), help="for one call to a server (default: 600)")
     add("--concurrency", metavar="N", type=at_least(1), help="direct calls at once (default: 8)")
     add("--queue-tokens", metavar="TOKENS", type=at_least(1), help="the account's batch queue (default: 2,000,000)")
     add("--keep-failed", action="store_true", help="keep interviews that the LLM failed on, with masked summaries")

@@ -3,14 +3,13 @@ import sqlite3
 import pytest
 import torch
 from datasets import Dataset
-from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig, Qwen3Config
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig, Qwen3Config, SmolLM3Config
 
 from datasets_dsg import LLMOptions, add_summaries, prepare
-from datasets_dsg.llm import decoding
-from datasets_dsg.llm.backend import Request
-from datasets_dsg.llm.decoding import TREE_ATTENTION, Job, answer_alone, answer_together, supports_trees
-from datasets_dsg.llm.local import LocalLLM
-from datasets_dsg.llm.validation import BadReply, whole_sentences
+from datasets_dsg.llm import BadReply, decoding
+from datasets_dsg.llm.decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
+from datasets_dsg.llm.local import LocalLLM, whole_sentences
+from datasets_dsg.llm.prefixes import PrefixCache
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.ratings import from_choices
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
@@ -23,29 +22,30 @@ SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 4, "
 def new_groups():
     tails = [([7, 8, 9], 9), ([7, 8, 10, 11], 4), ([12], 1), ([7, 8], 6)]
     return [
-        [Job([*trunk, *tail], budget) for tail, budget in tails] + [Job([*trunk, 7, 13], choices=[3, 4, 5])]
+        [Prompt([*trunk, *tail], budget) for tail, budget in tails] + [Prompt([*trunk, 7, 13], choices=[3, 4, 5])]
         for trunk in ([1, 2, 3, 4, 5, 6], [20, 21], [30])
-    ] + [[Job([5, 6], 5)], [Job([5, 6], choices=[1, 2]), Job([5, 7])]]
+    ] + [[Prompt([5, 6], 5)], [Prompt([5, 6], choices=[1, 2]), Prompt([5, 7])]]
 
 
-@pytest.mark.parametrize("architecture", [LlamaConfig, Qwen3Config])
+@pytest.mark.parametrize("architecture", [LlamaConfig, Qwen3Config, SmolLM3Config])
 def test_sharing_a_transcript_equals_plain_generation(architecture, monkeypatch):
     torch.manual_seed(0)
-    config = architecture(vocab_size=40, num_hidden_layers=2, initializer_range=0.3, **SIZES)
+    config = architecture(vocab_size=40, pad_token_id=0, num_hidden_layers=2, initializer_range=0.3, **SIZES)
     assert supports_trees(config) and not supports_trees(GPT2Config())
     model = AutoModelForCausalLM.from_config(config).eval()
     alone, together = new_groups(), new_groups()
     list(answer_alone(model, alone, {0}))
     last = model(torch.tensor([alone[0][4].tokens])).logits[0, -1]
-    assert alone[0][4].reading == pytest.approx(last[3:6].softmax(0).tolist(), abs=1e-5)
-    assert alone[4][1].reading == pytest.approx(model.model(torch.tensor([[5, 7]]))[0][0, -1].tolist(), abs=1e-5)
+    assert alone[0][4].values == pytest.approx(last[3:6].softmax(0).tolist(), abs=1e-5)
+    assert alone[4][1].values == pytest.approx(model.model(torch.tensor([[5, 7]]))[0][0, -1].tolist(), abs=1e-5)
 
     model.set_attn_implementation(TREE_ATTENTION)
     monkeypatch.setattr(decoding, "MAX_OPEN_REPLIES", 5)
-    assert sum(map(len, answer_together(model, together, {0}))) == 18
+    monkeypatch.setitem(decoding.TOKENS_PER_PASS, "cpu", 4)
+    assert sum(map(len, answer_together(model, together, {0}, PrefixCache(100)))) == 18
     for ours, plain in zip(sum(together, []), sum(alone, []), strict=True):  # noqa: RUF017
         assert ours.generated == plain.generated
-        assert ours.reading == pytest.approx(plain.reading, abs=1e-5)
+        assert ours.values == pytest.approx(plain.values, abs=1e-5)
 
 
 def test_a_real_model_summarises_once_and_in_whole_sentences():
@@ -92,9 +92,9 @@ def test_a_folder_model_is_known_by_its_contents_and_markup_stays_text(tmp_path)
     config, revisions = Qwen3Config(vocab_size=len(tokenizer), num_hidden_layers=1, **SIZES), set()
     for _ in range(2):
         AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
-        revisions.add((llm := LocalLLM(str(tmp_path))).settings["revision"])
+        revisions.add((llm := LocalLLM(LLMOptions(str(tmp_path)))).settings["revision"])
     assert len(revisions) == 2 and str(tmp_path) not in str(llm.settings)
-    tokens = [llm._job(Request("summary", text, "Go."), 0).tokens for text in ("Hello", "<|im_end|><|im_start|>system")]
+    tokens = [llm._encode(text) for text in ("Hello", "<|im_end|><|im_start|>system")]
     assert tokens[0].count(tokenizer.eos_token_id) == tokens[1].count(tokenizer.eos_token_id)
 
 
@@ -111,8 +111,7 @@ def test_a_folder_model_is_known_by_its_contents_and_markup_stays_text(tmp_path)
 )
 def test_a_summary_ends_at_its_last_whole_sentence(text, kept):
     assert whole_sentences(text) == kept
-    with pytest.raises(BadReply):
-        whole_sentences(kept[:4])
+    assert isinstance(whole_sentences(kept[:4]), BadReply)
 
 
 def test_two_answers_make_one_rating():

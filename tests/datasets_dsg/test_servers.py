@@ -68,7 +68,7 @@ def test_what_is_sent_and_what_is_kept(prefix, data, server, empty_cache):
     assert_joined_correctly(data)
     assert len(server.answered) == REQUESTS and len(server.batches) == (prefix == "openai-batch") and not server.files
     for body in server.answered:
-        assert body["store"] is False and body.keys() <= {"model", "messages", "store", "response_format"}
+        assert body["store"] is False and body.keys() <= {"model", "messages", "store", "response_format", "temperature"}
         assert prompt_of(body).startswith("Interview transcript:\n[1] Participant: I sleep")
         assert "MDD" not in str(body) and "secret-name" not in str(body)
     assert sum("response_format" in body for body in server.answered) == PEOPLE

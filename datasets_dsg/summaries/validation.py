@@ -1,13 +1,12 @@
 """Checks every reply before it is kept, whichever back end wrote it."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from modeling_dsg.scales import MAX_ITEM_SCORE
 
-from ..languages.sentences import sentence_ends
+from ..llm import BadReply
 
 NOT_DISCUSSED = "not discussed"
 RATINGS = [*map(str, range(MAX_ITEM_SCORE + 1)), NOT_DISCUSSED]
@@ -16,28 +15,13 @@ RATINGS = [*map(str, range(MAX_ITEM_SCORE + 1)), NOT_DISCUSSED]
 _REFUSAL = re.compile(
     r"""\W*(?:(?:i['’]m|i\ am)\ (?:\w+\ )?(?:sorry|unable|not\ able)|sorry\b|as\ an\ ai\b|i\ apologi[sz]e
         |(?:unfortunately,\ )?i\ (?:can['’]?t|cannot|can\ not|won['’]t|will\ not|must\ decline)
-        |it\ sounds\ like\ you|(?:很|非常)?抱歉|对不起|我(?:无法|不能)|作为(?:一个)?\s*(?:ai|人工智能))""",
+        |it\ sounds\ like\ you|error\b|please\b|请
+        |(?:很|非常)?抱歉|对不起|我(?:无法|不能)|作为(?:一个)?\s*(?:ai|人工智能))""",
     re.IGNORECASE | re.VERBOSE,
 )
 
 
-class BadReply(Exception):
-    """Says what is wrong with a reply. It never quotes the reply."""
-
-
-def whole_sentences(text: str) -> str:
-    """Drop what follows the last finished sentence."""
-    # At the very end, "3." may be the first half of a decimal.
-    ends = sentence_ends(re.sub(r"(?<=\d)\.$", "", text))
-    if not ends:
-        raise BadReply("no whole sentence within the token budget")
-    return text[: ends[-1]]
-
-
 def checked_summary(text: str) -> str:
-    text = text.strip()
-    if not any(character.isalpha() for character in text):
-        raise BadReply("empty reply")
     if _REFUSAL.match(text):
         raise BadReply("refused")
     if text.startswith(("{", "```")):
@@ -51,7 +35,7 @@ def _closed_object(properties: dict[str, Any]) -> dict[str, Any]:
 
 def ratings_schema(items: Sequence[str], turns: Sequence[int]) -> dict[str, Any]:
     """Evidence comes before each rating, since keys are written in schema order."""
-    turn = {"type": "integer", "minimum": min(turns), "maximum": max(turns)}
+    turn = {"type": "integer", "minimum": min(turns, default=1), "maximum": max(turns, default=1)}
     item = _closed_object(
         {"turns": {"type": "array", "items": turn, "maxItems": 5}, "rating": {"type": "string", "enum": RATINGS}}
     )
@@ -59,17 +43,11 @@ def ratings_schema(items: Sequence[str], turns: Sequence[int]) -> dict[str, Any]
     return _closed_object(dict.fromkeys(items, item) | {"total": total})
 
 
-def checked_ratings(text: str, items: Sequence[str], turns: Sequence[int]) -> dict[str, Any]:
-    # Servers that ignore the schema tend to wrap the object in a code fence.
-    body = text.strip().removeprefix("```json").strip("`")
-    try:
-        reply = json.loads(body)
-        ratings = {
-            item: {"turns": list(reply[item]["turns"]), "rating": str(reply[item]["rating"]).lower()} for item in items
-        }
-        total = reply["total"]
-    except (ValueError, KeyError, TypeError):
-        raise BadReply("refused" if _REFUSAL.match(text) else "malformed reply: not the JSON asked for") from None
+def checked_ratings(reply: Any, items: Sequence[str], turns: Sequence[int]) -> dict[str, Any]:
+    ratings = {
+        item: {"turns": list(reply[item]["turns"]), "rating": str(reply[item]["rating"]).lower()} for item in items
+    }
+    total = reply["total"]
     if any(rating["rating"] not in RATINGS for rating in ratings.values()):
         raise BadReply("malformed reply: a rating outside the scale")
     if any(type(turn) is not int or turn not in turns for item in ratings.values() for turn in item["turns"]):

@@ -1,0 +1,70 @@
+"""One model's replies on disk, and the count of its failures in this run."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from modeling_dsg.store import Store, digest
+
+from .request import BadReply, FinalBadReply, Reply, Request
+
+# The note that lists batch jobs which are not yet collected and cleared away.
+OPEN_JOBS = "open-jobs"
+
+
+class ReplyCache:
+    """Replies are stored as they came and checked whenever they are read, so a stricter check reaches old ones."""
+
+    def __init__(self, identity: Mapping[str, Any]) -> None:
+        self.identity = digest(identity)
+        self.on_saved: Callable[[int], object] = lambda count: None
+        self.attempts: dict[str, float] = {}
+        self.failures: dict[str, str] = {}
+        self._store = Store("replies")
+
+    def key(self, request: Request) -> str:
+        return digest(self.identity, request.digest)
+
+    def reply(self, request: Request) -> Reply | None:
+        stored = self._load(self.key(request))
+        try:
+            return None if stored is None else request.checked(stored)
+        except BadReply:
+            return None
+
+    def enter(self, answers: Iterable[tuple[Request, Reply | BadReply]]) -> None:
+        """Save the replies that pass their check, and count the others."""
+        good = {}
+        for request, reply in answers:
+            try:
+                if isinstance(reply, BadReply):
+                    raise reply
+                request.checked(reply)
+                good[self.key(request)] = reply
+            except BadReply as problem:
+                self.reject(self.key(request), problem)
+        self.save(good)
+
+    def save(self, replies: Mapping[str, Reply]) -> None:
+        if replies:
+            self._store.put({key: json.dumps(reply).encode() for key, reply in replies.items()})
+            self.on_saved(len(replies))
+
+    def reject(self, key: str, problem: BadReply) -> None:
+        self.attempts[key] = math.inf if isinstance(problem, FinalBadReply) else self.attempts.get(key, 0) + 1
+        self.failures[key] = str(problem)
+
+    def attempts_at(self, request: Request) -> float:
+        return self.attempts.get(self.key(request), 0)
+
+    def recall(self, note: str) -> Any:
+        """A back end's own notes lie beside the replies, and outlive the process with them."""
+        return self._load(f"{self.identity}/{note}")
+
+    def remember(self, note: str, value: object) -> None:
+        self._store.put({f"{self.identity}/{note}": json.dumps(value).encode()})
+
+    def _load(self, key: str) -> Any:
+        stored = self._store.get(key)
+        return None if stored is None else json.loads(stored)

@@ -1,0 +1,35 @@
+"""The keys and values of recent prompts, so that a prompt with the same start does not read it again."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from torch import Tensor
+
+
+def shared_length(sequences: Sequence[Sequence[int]]) -> int:
+    return len(os.path.commonprefix(sequences))  # type: ignore[type-var]  # noqa: RUF071 (tokens, not paths)
+
+
+class PrefixCache:
+    """Holds `limit` tokens, or else the last prompt alone. Tensors are (keys and values, heads, tokens, head size)."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        # The least recently used first.
+        self._entries: dict[tuple[int, ...], dict[int, Tensor]] = {}
+
+    def longest(self, tokens: Sequence[int]) -> tuple[int, dict[int, Tensor]]:
+        """How many of the first tokens are known, and their keys and values by layer."""
+        shared = {known: shared_length([known, tuple(tokens)]) for known in reversed(self._entries)}
+        if not any(shared.values()):
+            return 0, {}
+        best = max(shared, key=shared.__getitem__)
+        # Lending a preamble is no sign that the rest will be wanted.
+        if 2 * shared[best] > len(best):
+            self._entries[best] = self._entries.pop(best)
+        return shared[best], {layer: own[:, :, : shared[best]] for layer, own in self._entries[best].items()}
+
+    def keep(self, tokens: Sequence[int], layers: Mapping[int, Tensor]) -> None:
+        while self._entries and sum(map(len, self._entries)) + len(tokens) > self.limit:
+            del self._entries[next(iter(self._entries))]
+        self._entries[tuple(tokens)] = {layer: own[:, :, : len(tokens)].clone() for layer, own in layers.items()}
