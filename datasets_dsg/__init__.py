@@ -1,11 +1,16 @@
 """Interviews as `datasets`: readers, builders, a simulated cohort, and summaries from a language model."""
 
-from .builders import CmdcBuilder, DaicWozBuilder, EdaicBuilder, StudyBuilder, TableBuilder
-from .folder import read_dataset
-from .options import ReadOptions
-from .simulation.cohort import simulate_study
-from .sources import prepare
-from .summaries import LLMOptions, add_summaries
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .builders import CmdcBuilder, DaicWozBuilder, EdaicBuilder, StudyBuilder, TableBuilder
+    from .folder import read_dataset
+    from .options import ReadOptions
+    from .reading import read_interview
+    from .simulation.cohort import simulate_study
+    from .sources import prepare
+    from .summaries import LLMOptions, add_summaries
 
 __all__ = [
     "CmdcBuilder",
@@ -18,5 +23,22 @@ __all__ = [
     "add_summaries",
     "prepare",
     "read_dataset",
+    "read_interview",
     "simulate_study",
 ]
+_MODULES = dict.fromkeys(__all__, "builders") | {
+    "LLMOptions": "summaries",
+    "ReadOptions": "options",
+    "add_summaries": "summaries",
+    "prepare": "sources",
+    "read_dataset": "folder",
+    "read_interview": "reading",
+    "simulate_study": "simulation.cohort",
+}
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that the light modules of this package open without the heavy libraries.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -21,6 +21,12 @@ class Manifest:
     prepared: str
     screened: str = ""
     summarized: str = ""
+    # How many people were left out because they withdrew their consent. Their ids are not kept.
+    withdrawn: int = 0
+    # How names and the like were replaced; empty if they were not.
+    redacted: str = ""
+    # What the source holds that is no interview, and was left out.
+    notes: list[str] = field(default_factory=list)
     # Each split's digest, which is also in its file's name.
     splits: dict[str, str] = field(default_factory=dict)
     format_version: int = DATASET_FORMAT

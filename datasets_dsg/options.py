@@ -28,5 +28,7 @@ class ReadOptions:
     # A corpus's feature sets; "none" leaves the modality out.
     audio: str | None = None
     video: str | None = None
+    # Replace names, places and numbers with placeholders.
+    redact: bool = False
     # Ids to leave out. The dataset card lists them.
     exclude: Sequence[str] = ()

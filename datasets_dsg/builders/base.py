@@ -68,6 +68,8 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
     title: ClassVar[str] = ""
     # Whether each user needs a licence for the rows, which then never go public. Opting out must be deliberate.
     licensed: ClassVar[bool] = True
+    # By other corpus, the ids that are the same people there.
+    shared_ids: ClassVar[dict[str, range]] = {}
     # The choices for --audio and --video, default first.
     feature_sets: ClassVar[dict[str, tuple[str, ...]]] = {}
     # What a reader of the card or of a report must know about this source.

@@ -30,6 +30,7 @@ def _spoken(text: str, speaker: str) -> str:
 class DaicWozBuilder(DaicBuilder):
     corpus = "daic-woz"
     title = "DAIC-WOZ"
+    shared_ids = {"edaic": range(493)}
     label_files = {
         "train_split_depression_avec2017": "train",
         "dev_split_depression_avec2017": "validation",

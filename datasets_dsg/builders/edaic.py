@@ -21,6 +21,7 @@ VIDEO_RATE = 30
 class EdaicBuilder(DaicBuilder):
     corpus = "edaic"
     title = "E-DAIC"
+    shared_ids = {"daic-woz": range(493)}
     caveat = "E-DAIC's transcripts name no speakers, so its turns may hold some of the interviewer's words."
     label_files = {"train_split": "train", "dev_split": "validation", "test_split": "test"}
     feature_sets = {
