@@ -5,6 +5,7 @@ batch. A few input channels are far larger than the rest, and would leave those 
 are both rotated first, which spreads the large ones and leaves their product as it was (Ashkboos et al., QuaRot).
 """
 
+import mmap
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from transformers import AutoModelForCausalLM, PreTrainedConfig
 
 ROTATED_CHANNELS = 32
 _ZERO_POINT = 128
-_ROWS_AT_ONCE = 256
+_VALUES_AT_ONCE = 2**17
 
 
 def is_available() -> bool:
@@ -57,13 +58,15 @@ class Int8Linear(nn.Module):
         super().__init__()
         # Without VNNI, x86 adds pairs of products in 16 bits, which full-range weights would overflow.
         largest = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
-        integers, self.steps = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
-        for start in range(0, len(weight), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        self.steps, self.zero_points = torch.empty(len(weight)), torch.zeros(len(weight), dtype=torch.long)
+        # Mapped, since the heap would keep each layer's freed copy, and so hold the model nearly twice.
+        integers = torch.frombuffer(mmap.mmap(-1, weight.numel()), dtype=torch.int8).view(weight.shape)
+        rows_at_once = max(1, _VALUES_AT_ONCE // weight.shape[1])
+        for start in range(0, len(weight), rows_at_once):
+            rows = slice(start, start + rows_at_once)
             rotated, steps = _rotated(weight[rows], largest)
             integers[rows], self.steps[rows] = rotated.div_(steps).round_(), steps[:, 0]
         self.packed = torch.ops.onednn.qlinear_prepack(integers, None)
-        self.zero_points = torch.zeros(len(weight), dtype=torch.long)
         self.bias, self.quantize = bias, quantize
 
     def forward(self, inputs: Tensor) -> Tensor:
