@@ -9,20 +9,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .configuration_dsg import DsgConfig
+from .configuration_dsg import FINDING_FEATURES, DsgConfig
 from .layers import masked_mean
 from .ragged import Inputs
-from .scales import POSITIVE_FROM, get_scale
+from .scales import ITEMS
 
 RATING_FEATURES = 3
 
 
 def block_sizes(config: DsgConfig) -> dict[str, int]:
     """The linear model's groups of features. Each group earns its own share of the weight."""
-    from_llm = {"summaries": config.text_size, "ratings": RATING_FEATURES * len(get_scale(config.scale).items)}
+    sizes = config.modalities
+    if config.use_summary:
+        sizes |= {"summaries": config.text_size, "ratings": RATING_FEATURES * config.rated_items}
     if config.use_impression:
-        from_llm["impression"] = config.impression_size
-    return config.modalities | (from_llm if config.use_summary else {})
+        sizes["impression"] = config.impression_size
+    if config.use_findings:
+        sizes["findings"] = FINDING_FEATURES * len(ITEMS)
+    return sizes
 
 
 def linear_features(config: DsgConfig, inputs: Inputs) -> Tensor:
@@ -47,14 +51,15 @@ class Calibration(nn.Module):
 
     coefficients: Tensor
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, cutoff: float) -> None:
         super().__init__()
+        self.cutoff = cutoff
         self.register_buffer("coefficients", torch.zeros(2 + classes))
 
     def forward(self, logits: Tensor, score: Tensor, coefficients: Tensor | None = None) -> Tensor:
         coefficients = self.coefficients if coefficients is None else coefficients
         ranks = torch.arange(logits.shape[1], device=logits.device)
-        return coefficients[0] * logits + coefficients[1] * ranks * (score - POSITIVE_FROM) + coefficients[2:]
+        return coefficients[0] * logits + coefficients[1] * ranks * (score - self.cutoff) + coefficients[2:]
 
 
 class Blend(nn.Module):
@@ -70,9 +75,18 @@ class Blend(nn.Module):
         features = sum(block_sizes(config).values())
         for name, size in {"centre": features, "weights": features, "intercept": 1, "network_share": 1}.items():
             self.register_buffer(name, torch.zeros(size))
-        self.calibrations = nn.ModuleDict({stage: Calibration(n) for stage, n in stages.items() if stage != "score"})
+        self.calibrations = nn.ModuleDict(
+            {stage: Calibration(count, config.outcome.cutoff) for stage, count in stages.items() if stage != "score"}
+        )
+
+    def linear(self, features: Tensor) -> Tensor:
+        # Under autocast a matrix product would round the score to a sixteenth of a point.
+        return ((features - self.centre).nan_to_num() * self.weights).sum(1) + self.intercept
 
     def forward(self, outputs: Mapping[str, Tensor], inputs: Inputs) -> dict[str, Tensor]:
-        linear = (linear_features(self.config, inputs) - self.centre).nan_to_num() @ self.weights + self.intercept
-        score = self.network_share * outputs["score"] + linear[:, None]
-        return {stage: fit(outputs[stage], score) for stage, fit in self.calibrations.items()} | {"score": score}
+        """From the networks' outputs for the score, and for any other stages."""
+        score = self.network_share * outputs["score"] + self.linear(linear_features(self.config, inputs))[:, None]
+        return {
+            stage: score if stage == "score" else self.calibrations[stage](logits, score)
+            for stage, logits in outputs.items()
+        }

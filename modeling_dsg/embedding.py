@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
+from .devices import release_memory
 from .errors import DsgError
 from .layers import masked_mean
 from .pretrained import Pretrained, load_weights
@@ -57,7 +58,13 @@ class Embedder:
 
     def _read_pooling(self) -> str:
         modules = {module["type"].rpartition(".")[2] for module in self._settings("modules.json", [])}
-        settings = self._settings("1_Pooling/config.json", {"pooling_mode": "mean"})
+        settings = self._settings("1_Pooling/config.json", None)
+        if settings is None and ("Pooling" in modules or not self.source.is_whole):
+            raise DsgError(
+                f"This copy of {self.source.name} lacks 1_Pooling/config.json, so its pooling is not known. "
+                "Run this once where the Hub can be reached, or name a whole copy with --embedder."
+            )
+        settings = settings or {"pooling_mode": "mean"}
         flagged = [POOLINGS.get(key, key) for key, on in settings.items() if key.startswith("pooling_mode_") and on]
         pooling = settings.get("pooling_mode") or "+".join(flagged)
         if modules - {"Transformer", "Pooling", "Normalize"} or pooling not in POOLINGS.values():
@@ -136,3 +143,9 @@ class Embedder:
 def shared_embedder(source: Pretrained) -> Embedder:
     """Folds and ablations each have a processor, and need not each load the weights."""
     return Embedder(source)
+
+
+def free_embedders() -> None:
+    """Give back the weights' memory at the end of a step. They load again if they are needed."""
+    shared_embedder.cache_clear()
+    release_memory()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from .scales import BAND_STARTS, POSITIVE_FROM
+from .scales import Scale
 
 
 def ccc_loss(predictions: Tensor, targets: Tensor) -> Tensor:
@@ -15,9 +15,9 @@ def ccc_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     return 1 - 2 * covariance / spread.clamp(min=1e-8)
 
 
-def stage_loss(stage: str, outputs: Tensor, scores: Tensor) -> Tensor:
+def stage_loss(stage: str, outputs: Tensor, scores: Tensor, scale: Scale) -> Tensor:
     """Every stage's label follows from the questionnaire score."""
     if stage == "score":
         return ccc_loss(outputs[:, 0], scores)
-    edges = (POSITIVE_FROM,) if stage == "screening" else BAND_STARTS[1:]
+    edges = (scale.cutoff,) if stage == "screening" else scale.band_starts[1:]
     return cross_entropy(outputs.float(), torch.bucketize(scores, scores.new_tensor(edges), right=True))

@@ -1,34 +1,36 @@
 """The cascade of screening, severity and score, as one transformers model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel, initialization
+from transformers import initialization
 from transformers.utils import ModelOutput
 
 from .blend import Blend
-from .configuration_dsg import LLM_INPUTS, RATING_OUTCOMES, SUMMARY_COLUMNS, DsgConfig
+from .configuration_dsg import FINDING_FEATURES, FIXED_INPUTS, RATING_OUTCOMES, STAGES, SUMMARY_COLUMNS, DsgConfig
 from .fusion import AttentionPooling, StageNetwork
 from .losses import stage_loss
 from .ragged import Inputs, Ragged, has_input
-from .scales import BAND_STARTS, get_scale
+from .saving import DsgPreTrainedModel
+from .scales import ITEMS
 from .scaling import Scaler
-
-STAGE_OUTPUTS = {"screening": 2, "severity": len(BAND_STARTS), "score": 1}
 
 
 @dataclass
 class DsgOutput(ModelOutput):
     """Attributes:
     loss: The sum of the stages' losses, when `labels` are given.
-    score: (B,) The estimate, within the scale.
-    low: (B,) With `high`, the 90% interval. NaN where too few rows were there to size it.
+    score: (B,) The estimate, within the scale. For a diagnosis, the probability of yes.
+    low: (B,) With `high`, the 90% interval. NaN where none was sized for these weights.
     screening_logits: (B, 2) Negative, positive.
-    severity_logits: (B, 5) The bands, mildest first.
+    severity_logits: (B, bands) The bands, mildest first.
     gates: (B, stages, 3) Equation 2's gates for text, audio and video.
+    screened_positive: (B,) The screening outcome that picked the severity summary.
+    network_score: (B,) The networks' own estimate, before any blend.
     """
 
     loss: Tensor | None = None
@@ -38,9 +40,11 @@ class DsgOutput(ModelOutput):
     screening_logits: Tensor | None = None
     severity_logits: Tensor | None = None
     gates: Tensor | None = None
+    screened_positive: Tensor | None = None
+    network_score: Tensor | None = None
 
 
-class DsgModel(PreTrainedModel):
+class DsgModel(DsgPreTrainedModel):
     config: DsgConfig
     # PyTorch's containers do not say what they hold.
     scalers: Any
@@ -49,12 +53,17 @@ class DsgModel(PreTrainedModel):
 
     def __init__(self, config: DsgConfig) -> None:
         super().__init__(config)
-        self.scale = get_scale(config.scale)
+        self.scale = config.outcome
         self.sizes = config.modalities | {"summaries": config.text_size}
         if config.use_impression:
             self.sizes["impression"] = config.impression_size
-        self.scalers = nn.ModuleDict({name: Scaler(size) for name, size in (self.sizes | {"labels": 1}).items()})
-        stages = {stage: outputs for stage, outputs in STAGE_OUTPUTS.items() if stage in config.stages}
+        if config.use_findings:
+            self.sizes["findings"] = FINDING_FEATURES * len(ITEMS)
+        self.scalers = nn.ModuleDict(
+            {name: Scaler(size, config.max_deviations) for name, size in (self.sizes | {"labels": 1}).items()}
+        )
+        widths = {"screening": 2, "severity": len(self.scale.band_names), "score": 1}
+        stages = {stage: widths[stage] for stage in STAGES if stage in config.stages}
         self.members = nn.ModuleList(
             nn.ModuleDict({stage: StageNetwork(config, outputs) for stage, outputs in stages.items()})
             for _ in range(config.num_members)
@@ -76,14 +85,16 @@ class DsgModel(PreTrainedModel):
     def fit_scalers(self, inputs: Inputs, labels: Tensor) -> None:
         self.scalers["labels"].fit([labels[:, None]], per_feature=False)
         for name in self.sizes:
-            parts = [inputs[name][inputs[f"{name}_mask"]]] if name in LLM_INPUTS else inputs[name].rows
+            parts = [inputs[name][inputs[f"{name}_mask"]]] if name in FIXED_INPUTS else inputs[name].rows
             self.scalers[name].fit(parts, per_feature=name not in ("text", "summaries"))
 
     def scale_inputs(self, inputs: Inputs) -> Inputs:
         """Standardised, and on the model's device."""
         inputs = {name: values.to(self.device) for name, values in inputs.items()}
+        for name in ("ratings", "ratings_mask"):
+            inputs[name] = inputs[name][:, : self.config.rated_items]
         for name in self.sizes:
-            if name in LLM_INPUTS:
+            if name in FIXED_INPUTS:
                 inputs[name] = self.scalers[name](inputs[name]) * inputs[f"{name}_mask"][..., None]
             else:
                 inputs[name] = inputs[name].map(self.scalers[name])
@@ -92,7 +103,7 @@ class DsgModel(PreTrainedModel):
     def _unpadded(self, given: dict[str, tuple[Tensor | None, Tensor | None]]) -> Inputs:
         """An input that is left out counts as missing, and a mask that is left out as all real."""
         batch = next(len(values) for values, _ in given.values() if values is not None)
-        fixed_steps = {"summaries": len(SUMMARY_COLUMNS), "ratings": len(self.scale.items)}
+        fixed_steps = {"summaries": len(SUMMARY_COLUMNS), "ratings": len(ITEMS)}
         inputs: Inputs = {}
         for name, size in (self.sizes | {"ratings": RATING_OUTCOMES}).items():
             values, mask = given[name]
@@ -100,7 +111,7 @@ class DsgModel(PreTrainedModel):
                 values = torch.zeros(batch, fixed_steps.get(name, 1), size, device=self.device)
                 mask = values[..., 0]
             mask = values.new_ones(values.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
-            if name in LLM_INPUTS:
+            if name in FIXED_INPUTS:
                 inputs |= {name: values, f"{name}_mask": mask}
             else:
                 inputs[name] = Ragged.from_padded(values, mask)
@@ -133,6 +144,8 @@ class DsgModel(PreTrainedModel):
         impression: Tensor | None = None,
         impression_mask: Tensor | None = None,
         labels: Tensor | None = None,
+        findings: Tensor | None = None,
+        findings_mask: Tensor | None = None,
     ) -> DsgOutput:
         """Run the stages in turn on what `DsgProcessor` returns.
 
@@ -143,50 +156,78 @@ class DsgModel(PreTrainedModel):
             ratings: (B, items, 5), the LLM's chances for each item. The paper's recipe ignores them.
             impression: (B, 1, impression_size), a local LLM's state. The paper's recipe ignores it too.
             labels: (B,) Questionnaire scores. They affect nothing but the loss.
+            findings: (B, 1, 36), four numbers on each of the nine items. The paper's recipe ignores them too.
         """
-        steps = {"text": (text, text_mask), "audio": (audio, audio_mask), "video": (video, video_mask)}
-        from_llm = {"summaries": (summaries, summaries_mask), "ratings": (ratings, ratings_mask)}
-        from_llm["impression"] = (impression, impression_mask)
-        return self.estimate(self._unpadded(steps | from_llm), labels)
+        given = {
+            "text": (text, text_mask),
+            "audio": (audio, audio_mask),
+            "video": (video, video_mask),
+            "summaries": (summaries, summaries_mask),
+            "ratings": (ratings, ratings_mask),
+            "impression": (impression, impression_mask),
+            "findings": (findings, findings_mask),
+        }
+        return self.estimate(self._unpadded(given), labels)
 
     def estimate(self, inputs: Inputs, labels: Tensor | None = None) -> DsgOutput:
         """`forward` without padding, on what `DsgProcessor.encode` returns."""
+        if self.training and torch.is_grad_enabled():
+            self.forget_measurements()
         inputs = self.scale_inputs(inputs)
-        outputs, gates = self.cascade(inputs, range(len(self.members)))
+        networks: dict[str, Tensor] = {}
+        gates, screened_positive = {}, None
+        for stage in self.config.stages:
+            screened_positive = self._screened(networks, inputs) if stage == "severity" else screened_positive
+            networks[stage], gates[stage] = self.run_stage(stage, inputs, range(len(self.members)), screened_positive)
+            if stage == "screening":
+                screened_positive = networks[stage].argmax(1).bool()
+        outputs = networks if self.blend is None else self.blend(networks, inputs)
+        if "screening" in outputs and "severity" not in outputs:
+            screened_positive = outputs["screening"].argmax(1).bool()
         loss = None
         if labels is not None:
-            loss = torch.stack([stage_loss(stage, outputs[stage], labels.float()) for stage in outputs]).sum()
-        if self.blend is not None:
-            outputs = self.blend(outputs, inputs)
-        top = self.scale.max_score
-        score, margin = outputs["score"][:, 0].clamp(0, top), self._margins(inputs)
+            scores = labels.float().to(self.device)
+            loss = torch.stack([stage_loss(stage, outputs[stage], scores, self.scale) for stage in outputs]).sum()
+        ends = self.scale.min_score, self.scale.max_score
+        score = outputs["score"][:, 0].clamp(*ends)
+        if self.scale.is_binary and "screening" in outputs:
+            score = outputs["screening"].softmax(1)[:, 1]
+        below, above = self._margins(inputs, score.detach())
         return DsgOutput(
             loss=loss,
             score=score,
-            low=(score - margin).clamp(0, top),
-            high=(score + margin).clamp(0, top),
+            low=(score - below).clamp(*ends),
+            high=(score + above).clamp(*ends),
             screening_logits=outputs.get("screening"),
             severity_logits=outputs.get("severity"),
-            gates=gates,
+            gates=torch.stack([gates[stage] for stage in STAGES if stage in gates], 1),
+            screened_positive=screened_positive,
+            network_score=networks["score"][:, 0].clamp(*ends),
         )
 
-    def cascade(self, inputs: Inputs, members: Sequence[int]) -> tuple[dict[str, Tensor], Tensor]:
-        """Each stage's output and the gates, averaged over `members`, from scaled inputs."""
-        outputs, gates, screened_positive = {}, [], None
-        for stage in self.members[0]:
-            summary = self.guiding_summary(stage, inputs["summaries"], screened_positive)
-            results = [self.members[member][stage](inputs, summary) for member in members]
-            outputs[stage], stage_gates = (torch.stack(parts).float().mean(0) for parts in zip(*results, strict=True))
-            gates.append(stage_gates)
-            if stage == "screening":
-                screened_positive = outputs[stage].argmax(1).bool()
-        return outputs | {"score": self.in_points(outputs["score"])}, torch.stack(gates, 1)
+    def run_stage(
+        self, stage: str, inputs: Inputs, members: Sequence[int], screened_positive: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """One stage's output and gates, averaged over `members`, from scaled inputs."""
+        summary = self.guiding_summary(stage, inputs["summaries"], screened_positive)
+        results = [self.members[member][stage](inputs, summary) for member in members]
+        outputs, gates = (torch.stack(parts).float().mean(0) for parts in zip(*results, strict=True))
+        return self.in_points(outputs) if stage == "score" else outputs, gates
 
-    def _margins(self, inputs: Inputs) -> Tensor:
+    def _screened(self, networks: Mapping[str, Tensor], inputs: Inputs) -> Tensor:
+        is_calibrated = self.blend is not None and "score" in networks
+        return (self.blend(networks, inputs) if is_calibrated else networks)["screening"].argmax(1).bool()
+
+    def _margins(self, inputs: Inputs, scores: Tensor) -> Tensor:
+        """(2, B): how far each interval reaches below its estimate, and above."""
         present = {name: has_input(inputs, name) for name in self.config.inputs}
         # Summaries count as there only if the LLM gave all that it was asked for.
         if self.config.use_summary:
             present["summaries"] = (inputs["summaries_mask"].all(1) & inputs["ratings_mask"].all(1)).tolist()
-        subsets = ["+".join(name for name in present if present[name][row]) for row in range(len(inputs["summaries"]))]
-        margins = self.config.margins or {}
-        return torch.tensor([margins.get(subset, torch.nan) for subset in subsets], device=self.device)
+        reaches = []
+        for row, score in enumerate(scores.tolist()):
+            margin = (self.config.margins or {}).get("+".join(name for name in present if present[name][row]), np.nan)
+            sides = margin if isinstance(margin, list) else [[margin]] * 2
+            knots = np.linspace(self.scale.min_score, self.scale.max_score, len(sides[0]))
+            reaches.append([float(np.interp(score, knots, side)) for side in sides])
+        return torch.tensor(reaches).T.to(scores.device)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+from huggingface_hub import get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, HFValidationError, LocalEntryNotFoundError
 from safetensors import safe_open
 
 from .devices import announce, best_device, free_memory
@@ -26,16 +26,18 @@ class Pretrained:
     name: str
     revision: str
     folder: Path
+    # False for a cached snapshot that may lack files, while the Hub cannot be asked.
+    is_whole: bool = True
 
 
-def find_pretrained(name: str, revision: str | None = None) -> Pretrained:
-    """Locate a folder or a Hub model. The Hub is asked only for what is not on disk yet."""
+def find_pretrained(name: str, revision: str | None = None, newest: bool = False) -> Pretrained:
+    """Locate a folder or a Hub model. The Hub is asked only for what is not on disk yet, or else for the `newest`."""
     folder = Path(name).expanduser()
     if folder.is_dir():
         found = Pretrained(public_name(name), FOLDER_REVISION + _contents_digest(folder), folder)
     else:
-        folder = _snapshot(name, revision)
-        found = Pretrained(name, folder.name, folder)
+        folder = _snapshot(name, revision, newest)
+        found = Pretrained(name, folder.name, folder, _is_listed(name, folder.name))
     if not _has_weights(folder):
         raise DsgError(f"{name} has no config.json with safetensors weights. Name a transformers model.")
     return found
@@ -51,11 +53,19 @@ def _has_weights(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
 
-def _snapshot(name: str, revision: str | None) -> Path:
+def _is_listed(name: str, revision: str | None) -> bool:
+    """Only with its list of files can a snapshot be known as whole. `AutoModel` fetches a few files, and no list."""
+    try:
+        return bool(get_cached_repo_tree(name, revision=revision))
+    except CachedRepoTreeNotFoundError:
+        return False
+
+
+def _snapshot(name: str, revision: str | None, newest: bool) -> Path:
     options: dict[str, Any] = {"revision": revision, "allow_patterns": MODEL_FILES}
     try:
         folder = Path(snapshot_download(name, local_files_only=True, **options))
-        if _has_weights(folder):
+        if not newest and _is_listed(name, revision):
             return folder
     except HFValidationError:
         raise DsgError(f"{name} is neither a folder nor the name of a Hub model. Check its spelling.") from None

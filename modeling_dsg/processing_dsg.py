@@ -1,6 +1,8 @@
 """Turns summarised dataset rows into the model's inputs."""
 
 import json
+import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +11,15 @@ import torch
 from torch import Tensor
 from transformers import BatchFeature, ProcessorMixin
 
-from .configuration_dsg import MODALITIES, RATING_OUTCOMES, SUMMARY_COLUMNS
+from .configuration_dsg import FINDING_FEATURES, MODALITIES, RATING_OUTCOMES, SUMMARY_COLUMNS
 from .embedding import Embedder, shared_embedder
 from .errors import DsgError
 from .pretrained import FOLDER_REVISION, Pretrained, find_pretrained
 from .ragged import Inputs, Ragged
-from .scales import get_scale
+from .scales import ITEMS
 
 Row = Mapping[str, Any]
+PROCESSOR_FILE = "processor_config.json"
 FRAME_POOLING = "mean and standard deviation over each turn"
 
 
@@ -33,10 +36,11 @@ class DsgProcessor(ProcessorMixin):
     """Knows how a checkpoint's inputs were made, and refuses rows that were made otherwise.
 
     Args:
-        embedder: The embedder's `name` and `revision`.
+        embedder: The embedder's `name`, `revision` and `pooling`.
         feature_names: For audio and video, the pooled features in the model's order.
         summarized_by: The LLM, its settings and the prompts, as in the dataset column of that name.
         impression_size: The width of the LLM's impression; 0 for a server, which gives none.
+        found_by: What made the findings, as in the dataset column. Findings made otherwise count as missing.
     """
 
     def __init__(
@@ -46,6 +50,7 @@ class DsgProcessor(ProcessorMixin):
         summarized_by: dict[str, Any],
         impression_size: int = 0,
         frame_pooling: str = FRAME_POOLING,
+        found_by: str | None = None,
     ) -> None:
         super().__init__()
         self.embedder = embedder
@@ -53,6 +58,7 @@ class DsgProcessor(ProcessorMixin):
         self.summarized_by = summarized_by
         self.impression_size = impression_size
         self.frame_pooling = frame_pooling
+        self.found_by = found_by
         self._source: Pretrained | None = None
 
     def load_embedder(self, location: str | None = None) -> Embedder:
@@ -67,6 +73,12 @@ class DsgProcessor(ProcessorMixin):
                     f"The model was trained with the embedder {name} ({revision}), not {source.name} "
                     f"({source.revision}). Use that one."
                 )
+            pooling = shared_embedder(source).pooling
+            if pooling != self.embedder.get("pooling", pooling):
+                raise DsgError(
+                    f"The model was trained with {self.embedder['pooling']} pooling, but this copy of {name} has "
+                    f"{pooling} pooling. Name a whole copy with --embedder."
+                )
             self._source = source
         return shared_embedder(self._source)
 
@@ -76,6 +88,14 @@ class DsgProcessor(ProcessorMixin):
         for name in batch.keys() & set(MODALITIES):
             batch[name], batch[f"{name}_mask"] = batch[name].padded()
         return BatchFeature(batch, tensor_type=return_tensors)
+
+    def collate(self, rows: Sequence[Row]) -> BatchFeature:
+        """A `data_collator` for `Trainer`: the padded batch, with the rows' scores as `labels`."""
+        if any("score" not in row for row in rows):
+            raise DsgError("These rows have lost columns. Pass remove_unused_columns=False to TrainingArguments.")
+        if any(row["score"] is None for row in rows):
+            raise DsgError('Some rows have no score. Drop them: dataset.filter(lambda row: row["score"] is not None)')
+        return BatchFeature({**self(rows), "labels": torch.tensor([float(row["score"]) for row in rows])})
 
     def encode(self, rows: Sequence[Row]) -> Inputs:
         """The same without padding, so that one long interview costs the others nothing."""
@@ -87,10 +107,14 @@ class DsgProcessor(ProcessorMixin):
         given = torch.tensor([bool(summary) for summary in summaries]).view(len(rows), -1)
         batch: Inputs = {"summaries": vectors.new_zeros(*given.shape, vectors.shape[1]), "summaries_mask": given}
         batch["summaries"][given] = vectors[len(turns) :]
-        items = len(get_scale(rows[0]["scale"]).items)
-        batch["ratings"], batch["ratings_mask"] = _stacked(rows, "item_probabilities", items, RATING_OUTCOMES)
+        ratings = [row["item_probabilities"] for row in rows]
+        batch["ratings"], batch["ratings_mask"] = _stacked(ratings, max(map(len, ratings)) or len(ITEMS), RATING_OUTCOMES)
         if self.impression_size:
-            batch["impression"], batch["impression_mask"] = _stacked(rows, "impression", 1, self.impression_size)
+            impressions = [row["impression"] for row in rows]
+            batch["impression"], batch["impression_mask"] = _stacked(impressions, 1, self.impression_size)
+        if self.found_by:
+            found = [_finding_features(row) if row.get("found_by") == self.found_by else [] for row in rows]
+            batch["findings"], batch["findings_mask"] = _stacked(found, 1, FINDING_FEATURES * len(ITEMS))
         batch["text"] = Ragged(vectors[: len(turns)].split([len(row["text"]) for row in rows]))
         for name in filter(self.feature_names.get, self.feature_names):
             batch[name] = Ragged([self.select_features(row, name) for row in rows])
@@ -121,11 +145,20 @@ class DsgProcessor(ProcessorMixin):
         return torch.from_numpy(values[:, [columns[name.casefold()] for name in wanted]])
 
 
-def _stacked(rows: Sequence[Row], column: str, steps: int, size: int) -> tuple[Tensor, Tensor]:
-    """(B, steps, size) and its mask. A row in which the LLM left the column empty is masked."""
-    given = torch.tensor([len(row[column]) > 0 for row in rows])
-    values = torch.zeros(len(rows), steps, size)
-    filled = np.array([[*row[column]] for row in rows if len(row[column])], np.float32)
+def _finding_features(row: Row) -> list[float]:
+    counts = Counter((own["item"], own["status"] if own["time"] == "now" else "past") for own in row["findings"])
+    features = []
+    for item, chance in zip(ITEMS, row["item_chances"], strict=True):
+        features.append(math.log((chance + 1e-3) / (1 - chance + 1e-3)))
+        features += [math.log1p(counts[item, kind]) for kind in ("reported", "denied", "past")]
+    return features
+
+
+def _stacked(cells: Sequence[Sequence[Any]], steps: int, size: int) -> tuple[Tensor, Tensor]:
+    """(B, steps, size) and its mask. A row whose cell is empty is masked."""
+    given = torch.tensor([len(cell) > 0 for cell in cells])
+    values = torch.zeros(len(cells), steps, size)
+    filled = np.array([[*cell] for cell in cells if len(cell)], np.float32)
     values[given] = torch.from_numpy(filled).view(-1, steps, size)
     return values, given[:, None].repeat(1, steps)
 

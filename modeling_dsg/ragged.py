@@ -50,7 +50,7 @@ class Ragged:
         return torch.stack([row.mean(0) for row in self.rows])
 
 
-# "text", "audio" and "video" are `Ragged`. Each of `LLM_INPUTS` is a tensor, with a "…_mask".
+# "text", "audio" and "video" are `Ragged`. Each of `FIXED_INPUTS` is a tensor, with a "…_mask".
 Inputs = dict[str, Any]
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import sqlite3
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from .errors import DsgError
@@ -25,9 +25,10 @@ def cache_folder() -> Path:
 
 
 def check_format(found: object, supported: int, what: object) -> None:
-    if found != supported:
+    """Every format up to `supported` is read."""
+    if found not in range(1, supported + 1):
         raise DsgError(
-            f"{what} has format version {found}, and this release of DSG reads version {supported}. "
+            f"{what} has format version {found}, and this release of DSG reads up to version {supported}. "
             "Upgrade DSG to open it."
         )
 
@@ -57,3 +58,14 @@ class Store:
     def put(self, entries: Mapping[str, bytes]) -> None:
         with self._db:
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries.items())
+
+    def items(self) -> Iterator[tuple[str, bytes]]:
+        return self._db.execute("SELECT key, value FROM entries")
+
+    def remove(self, keys: Iterable[str]) -> None:
+        """Leave no byte of them in the file, nor of any entry that was replaced earlier."""
+        chosen = [(key,) for key in keys]
+        self._db.execute("PRAGMA secure_delete = ON")
+        with self._db:
+            self._db.executemany("DELETE FROM entries WHERE key = ?", chosen)
+        self._db.execute("VACUUM")

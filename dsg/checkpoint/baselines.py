@@ -1,54 +1,91 @@
-"""What a model has to beat. They are fitted on the model's own rows, and saved beside it."""
+"""What a model has to beat, and its own parts alone. They are fitted on the model's rows, and saved beside it."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+import safetensors.numpy
 
-from .examples import Examples
-from .linear import Floats, Linear, fit_ridge
+from modeling_dsg import DsgModel
+from modeling_dsg.blend import linear_features
+from modeling_dsg.scales import Scale
+from modeling_dsg.saving import BASELINES_FILE  # SHIM
 
-BASELINES_FILE = "baselines.safetensors"
+from .examples import Examples, batches
+from .linear import Floats, Linear, fit_ridge, variance_ratio
+from .prediction import as_floats
+
 BASELINE_TITLES = {
     "mean": "Training mean",
     "ridge": "Ridge",
     "ridge_rescaled": "Ridge, rescaled",
     "zero_shot": "LLM zero-shot",
 }
+PART_TITLES = {
+    "networks": "The networks alone",
+    "linear": "The linear part alone",
+    "ridge_same_features": "Ridge on the same features, rescaled",
+}
+# The LLM's own total is a PHQ's, and estimates no other scale.
+ZERO_SHOT_SCALES = ("phq8", "phq9")
 
 
 def mean_embeddings(examples: Examples) -> Floats:
-    return examples.inputs["text"].means().double().numpy()
+    return as_floats(examples.inputs["text"].means())
 
 
 @dataclass(frozen=True)
 class Baselines:
+    # On the mean embedding of the turns.
     ridge: Linear
     # The factor that gives ridge's estimates the variance of the labels.
     stretch: float
+    # On the features of the blend's linear models, by keys of `PART_TITLES`.
+    parts: dict[str, Linear] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, examples: Examples) -> "Baselines":
-        features, scores = mean_embeddings(examples), examples.column("score").astype(float)
-        ridge = fit_ridge(features, scores, list(examples.column("person")))
-        return cls(ridge, float(scores.std() / max(ridge(features).std(), 1e-9)))
+    def fit(cls, examples: Examples, parts: dict[str, Linear] | None = None) -> "Baselines":
+        features = mean_embeddings(examples)
+        ridge = fit_ridge(features, examples.scores, examples.persons)
+        return cls(ridge, variance_ratio(examples.scores, ridge(features)), parts or {})
 
-    def predict(self, examples: Examples, max_score: int) -> dict[str, Floats]:
+    def predict(self, examples: Examples, scale: Scale) -> dict[str, Floats]:
+        if isinstance(scale, int): scale = __import__("modeling_dsg").scales.SCALES["phq8" if scale == 24 else "phq9"]  # SHIM
         mean, ridge = self.ridge.intercept, self.ridge(mean_embeddings(examples))
-        # Where the LLM refused, its best guess is the mean. Dropping the row would change the comparison.
-        zero_shot = [mean if row["zero_shot_score"] is None else row["zero_shot_score"] for row in examples.rows]
-        estimates = (np.full(len(examples), mean), ridge, mean + self.stretch * (ridge - mean), np.array(zero_shot))
-        return {name: values.clip(0, max_score) for name, values in zip(BASELINE_TITLES, estimates, strict=True)}
+        estimates = {
+            "mean": np.full(len(examples), mean),
+            "ridge": ridge,
+            "ridge_rescaled": mean + self.stretch * (ridge - mean),
+        }
+        if scale.name in ZERO_SHOT_SCALES:
+            totals = [own.summaries and own.summaries.zero_shot_score for own in examples.interviews]
+            # Where the LLM refused, its best guess is the mean. Dropping the row would change the comparison.
+            estimates["zero_shot"] = np.array([mean if total is None else total for total in totals])
+        return {name: values.clip(scale.min_score, scale.max_score) for name, values in estimates.items()}
 
-    def save(self, folder: Path) -> None:
+    def predict_parts(self, examples: Examples, model: DsgModel) -> dict[str, Floats]:
+        if not self.parts:
+            return {}
+        scaled = map(model.scale_inputs, batches(examples.inputs))
+        features = np.vstack([as_floats(linear_features(model.config, batch)) for batch in scaled])
+        ends = model.scale.min_score, model.scale.max_score
+        return {name: self.parts[name](features).clip(*ends) for name in PART_TITLES if name in self.parts}
+
+    load = classmethod(lambda cls, folder: cls.from_bytes((folder / BASELINES_FILE).read_bytes()))  # SHIM
+
+    def to_bytes(self) -> bytes:
         numbers = np.array([self.ridge.intercept, self.stretch])
-        save_file(
-            {"centre": self.ridge.centre, "weights": self.ridge.weights, "numbers": numbers}, folder / BASELINES_FILE
-        )
+        arrays = {"centre": self.ridge.centre, "weights": self.ridge.weights, "numbers": numbers}
+        for name, part in self.parts.items():
+            arrays |= {f"{name}/{key}": np.atleast_1d(values) for key, values in vars(part).items()}
+        return safetensors.numpy.save(arrays)
 
     @classmethod
-    def load(cls, folder: Path) -> "Baselines":
-        saved = load_file(folder / BASELINES_FILE)
+    def from_bytes(cls, contents: bytes) -> "Baselines":
+        saved = safetensors.numpy.load(contents)
         intercept, stretch = saved["numbers"].tolist()
-        return cls(Linear(saved["centre"], saved["weights"], intercept), stretch)
+        parts = {
+            name: Linear(saved[f"{name}/centre"], saved[f"{name}/weights"], saved[f"{name}/intercept"].item())
+            for name in PART_TITLES
+            if f"{name}/centre" in saved
+        }
+        return cls(Linear(saved["centre"], saved["weights"], intercept), stretch, parts)

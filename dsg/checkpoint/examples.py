@@ -1,25 +1,25 @@
-"""Dataset rows as tensors, with what training and evaluation need to know about each."""
+"""Interviews as the model's inputs."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from datasets_dsg.interview import Interview
 from modeling_dsg import DsgProcessor
 from modeling_dsg.configuration_dsg import LLM_INPUTS
 from modeling_dsg.ragged import Inputs, Ragged
 
-from .corpus import Row
+from .linear import Floats
 
 PREDICTION_BATCH = 32
 
 
-def take(inputs: Inputs, rows: Tensor | NDArray[Any] | slice) -> Inputs:
+def take(inputs: Inputs, rows: list[int] | NDArray[np.bool_] | slice) -> Inputs:
     return {name: values[rows] for name, values in inputs.items()}
 
 
@@ -43,22 +43,28 @@ def _emptied(values: Ragged | Tensor) -> Ragged | Tensor:
 
 @dataclass(frozen=True)
 class Examples:
-    rows: Sequence[Row]
+    interviews: Sequence[Interview]
     inputs: Inputs
 
     @classmethod
-    def encode(cls, rows: Sequence[Row], processor: DsgProcessor) -> "Examples":
-        return cls(rows, processor.encode(rows))
+    def encode(cls, interviews: Sequence[Interview], processor: DsgProcessor) -> "Examples":
+        interviews = typed(interviews)  # SHIM
+        return cls(interviews, processor.encode([interview.row() for interview in interviews]))
 
     def __len__(self) -> int:
-        return len(self.rows)
-
-    def column(self, name: str) -> NDArray[Any]:
-        return np.array([row[name] for row in self.rows])
+        return len(self.interviews)
 
     @property
-    def scores(self) -> Tensor:
-        return torch.tensor([row["score"] for row in self.rows], dtype=torch.float32)
+    def persons(self) -> list[str]:
+        return [interview.person for interview in self.interviews]
+
+    @property
+    def scores(self) -> Floats:
+        return np.array([interview.score for interview in self.interviews], float)
 
     def where(self, chosen: NDArray[np.bool_]) -> "Examples":
-        return Examples(list(compress(self.rows, chosen)), take(self.inputs, chosen))
+        return Examples(list(compress(self.interviews, chosen)), take(self.inputs, chosen))
+
+
+def typed(rows):  # SHIM
+    return [Interview.from_row(r, r.get("split", "")) if isinstance(r, dict) else r for r in rows]  # SHIM

@@ -1,45 +1,48 @@
-"""A model folder: the network, its processor and its baselines."""
+"""A model folder: the network, its processor, its baselines and its record."""
 
-import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from modeling_dsg import DsgConfig, DsgError, DsgModel, DsgProcessor
-from modeling_dsg.pretrained import best_device, find_pretrained
-from modeling_dsg.ragged import Inputs
+from datasets_dsg.interview import Interview
+from modeling_dsg import DsgError, DsgModel, DsgProcessor
+from modeling_dsg.devices import best_device
+from modeling_dsg.pretrained import find_pretrained
+from modeling_dsg.processing_dsg import PROCESSOR_FILE
+from modeling_dsg.ragged import has_input
+from modeling_dsg.saving import BASELINES_FILE
+from modeling_dsg.scales import Scale
 
+from .applicability import reasons_for_no_score, similarities
 from .baselines import Baselines
-from .examples import batches
+from .examples import Examples, without
+from .prediction import Prediction, read_output, run_model
+from .record import TrainingRecord, read_record
+from .trained_interviews import Role, TrainedInterviews
 
 FOLDS = "folds"
+# With the card and the code, these are all of a model that may be pushed.
+MODEL_FILES = ("config.json", "model.safetensors", PROCESSOR_FILE, BASELINES_FILE)
 
 
 def fold_folder(model: Path, fold: int) -> Path:
     return model / FOLDS / str(fold)
 
 
-def training_record(folder: Path) -> dict[str, Any] | None:
-    """What a finished model folder says of its training; None if the folder is not one."""
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except (OSError, ValueError):
-        return None
-    return config.get("training") if config.get("model_type") == DsgConfig.model_type else None
-
-
-def locate(model: str | Path) -> Path:
-    """A folder, or a Hub name whose files are downloaded. No code from it is run."""
+def locate(model: str | Path, revision: str | None = None) -> Path:
+    """A folder, or a Hub name whose newest files, or those of `revision`, are downloaded. No code from it is run."""
     folder = Path(model).expanduser()
     if not folder.exists() and str(model).count("/") == 1 and not folder.parent.exists():
-        folder = find_pretrained(str(model)).folder
-    if training_record(folder) is None:
+        folder = find_pretrained(str(model), revision, newest=True).folder
+    elif revision:
+        raise DsgError(f"--revision is for a model on the Hub, and {model} is a path. Leave it out.")
+    if read_record(folder) is None:
         raise DsgError(f"{model} is not a trained DSG model. Make one with: dsg train DATA --out MODEL")
+    if missing := [name for name in MODEL_FILES if not (folder / name).is_file()]:
+        raise DsgError(f"{model} is incomplete: it lacks {', '.join(missing)}. Copy or train it again.")
     return folder
 
 
@@ -48,38 +51,100 @@ class Checkpoint:
     model: DsgModel
     processor: DsgProcessor
     baselines: Baselines
+    trained_interviews: TrainedInterviews | None = None
 
     @classmethod
-    def load(cls, model: str | Path, embedder: str | None = None) -> "Checkpoint":
-        folder = locate(model)
+    def load(cls, model: str | Path, embedder: str | None = None, revision: str | None = None) -> "Checkpoint":
+        folder = locate(model, revision)
         try:
             network, loading = DsgModel.from_pretrained(folder, output_loading_info=True)
-            checkpoint = cls(network.to(best_device()), DsgProcessor.from_pretrained(folder), Baselines.load(folder))
-        except (OSError, SafetensorError) as error:
-            raise DsgError(f"{model} is incomplete or damaged ({error}). Copy or train it again.") from None
+            processor, baselines = DsgProcessor.from_pretrained(folder), _baselines_of(network)
+        except DsgError:
+            raise
+        except (OSError, SafetensorError, ValueError, TypeError, KeyError, RuntimeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise DsgError(f"{model} is incomplete or damaged ({cause}). Copy or train it again.") from None
         if loading["missing_keys"]:
             raise DsgError(f"{model}: the weights do not match config.json. Copy or train it again.")
-        checkpoint.processor.load_embedder(embedder)
-        return checkpoint
+        processor.load_embedder(embedder)
+        return cls(network.to(best_device()), processor, baselines, TrainedInterviews.read(folder))
+
+    @classmethod
+    def of(cls, model: DsgModel, processor: DsgProcessor) -> "Checkpoint":
+        """From what the Auto classes loaded, and perhaps `Trainer` has changed since."""
+        if model.has_changed():
+            model.forget_measurements()
+        return cls(model.eval(), processor, _baselines_of(model))
 
     def save(self, folder: Path) -> None:
+        self.model.side_files = {BASELINES_FILE: self.baselines.to_bytes()}
         self.model.save_pretrained(folder)
         self.processor.save_pretrained(folder)
-        self.baselines.save(folder)
+        if self.trained_interviews:
+            self.trained_interviews.save(folder)
 
     @property
-    def training(self) -> dict[str, Any]:
+    def scale(self) -> Scale:
+        return self.model.scale
+
+    @cached_property
+    def record(self) -> TrainingRecord:
+        record = TrainingRecord.from_json(self.model.config.training, self.model.config.margins)
+        # Format 1 recorded no shares. Its blend's weights add up to about one.
+        weight = min(float(self.model.blend.network_share), 1.0) if self.model.blend else 1.0
+        return replace(record, network_shares=record.network_shares or {"score": weight})
+
+    @property
+    def knows_its_interviews(self) -> bool:
+        return self.trained_interviews is not None
+
+    def role_of(self, interview: Interview) -> Role | None:
+        """What the interview was to this model's training, as far as `knows_its_interviews`."""
+        return self.trained_interviews.role_of(interview) if self.trained_interviews else None
+
+    def predict(self, interviews: Sequence[Interview]) -> list[Prediction]:
+        """For summarised interviews. Each gets a number: whether it means anything is in `no_score_reasons`."""
+        if not interviews:
+            return []
+        examples = Examples.encode(interviews, self.processor)
+        outputs = run_model(self.model, examples.inputs)
+        present = {name: has_input(examples.inputs, name) for name in self.model.config.inputs}
+        moves = {
+            name: outputs["score"] - run_model(self.model, without(examples.inputs, [name]))["score"]
+            for name in present
+            if any(present[name])
+        }
+        baselines = self.baselines.predict(examples, self.scale)
+        parts = {"networks": outputs["network_score"]} if self.model.blend else {}
+        parts |= self.baselines.predict_parts(examples, self.model)
+        alike = similarities(examples, self.baselines.ridge.centre)
+        return [
+            replace(
+                read_output(self.scale, outputs, row),
+                contributions={name: float(moves[name][row]) for name in present if present[name][row]},
+                missing_inputs=[name for name in present if not present[name][row]],
+                baselines={name: float(values[row]) for name, values in baselines.items()},
+                parts={name: float(values[row]) for name, values in parts.items()},
+                no_score_reasons=reasons_for_no_score(interview, alike[row], self.record),
+            )
+            for row, interview in enumerate(interviews)
+        ]
+
+    @property
+    def training(self):  # SHIM
         return self.model.config.training or {}
 
 
-@torch.inference_mode()
-def predict(model: DsgModel, inputs: Inputs) -> dict[str, NDArray[np.float64]]:
-    """`prediction`, `low` and `high`, with the probabilities `screening` and `severity` if those stages exist."""
-    outputs = [model.estimate(batch) for batch in batches(inputs)]
-    joined = {name: torch.cat([output[name] for output in outputs]).double().cpu() for name in outputs[0]}
-    results = {"prediction": joined["score"], "low": joined["low"], "high": joined["high"]}
-    if "screening_logits" in joined:
-        results["screening"] = joined["screening_logits"].softmax(1)[:, 1]
-    if "severity_logits" in joined:
-        results["severity"] = joined["severity_logits"].softmax(1)
-    return {name: values.numpy() for name, values in results.items()}
+def _baselines_of(model: DsgModel) -> Baselines:
+    if BASELINES_FILE not in model.side_files:
+        raise DsgError(f"{model.name_or_path} is incomplete: it lacks {BASELINES_FILE}. Copy or train it again.")
+    return Baselines.from_bytes(model.side_files[BASELINES_FILE])
+
+
+def training_record(folder):  # SHIM
+    return (record := read_record(folder)) and record.as_json()  # SHIM
+
+
+def predict(model, inputs):  # SHIM
+    out = run_model(model, inputs)  # SHIM
+    return out | {"prediction": out["score"], "screening": out["screening"][:, 1]}  # SHIM

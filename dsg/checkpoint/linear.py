@@ -26,6 +26,11 @@ class Linear:
         return np.nan_to_num(features - self.centre) @ self.weights + self.intercept
 
 
+def variance_ratio(scores: Floats, estimates: Floats) -> float:
+    """The factor that gives the estimates the variance of the scores."""
+    return float(scores.std() / max(estimates.std(), 1e-9))
+
+
 def _centred(features: Floats) -> tuple[Floats, Floats]:
     centre = np.nansum(features, 0) / np.isfinite(features).sum(0).clip(1)
     return centre, np.nan_to_num(features - centre)

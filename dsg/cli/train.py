@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 from ..presets import choose_preset
-from ..training.recipes import RECIPES, TrainOptions
+from ..recipes import RECIPES
+from ..training.options import TrainOptions
 from .common import Options, Parser, add_embedder, add_out, add_preset, at_least, given_fields, is_main_process, say
 from .push import add_publishing_options, check_repository, push_model
 
@@ -27,8 +28,10 @@ def add_options(parser: Parser) -> None:
     add_out(parser, "MODEL")
     add_training_options(parser)
     add("--config", metavar="FIELD=VALUE", nargs="+", action="extend", help="such as use_video=false")
+    add("--from", dest="start", metavar="MODEL", help="adapt this model to DATA, and size its interval again there")
+    add("--revision", help="of a --from model on the Hub (default: the newest)")
     add("--overwrite", action="store_true", help="replace a finished model")
-    add("--mixed-precision", choices=("no", "bf16", "fp16"), help="default: bf16 on GPUs, no on CPUs")
+    add("--mixed-precision", choices=("no", "bf16", "fp16"), help="default: half precision on a GPU, no on a CPU")
     add("--report-to", metavar="TRACKER", nargs="+", help="Accelerate trackers, beside curves.jsonl")
     add_publishing_options(parser)
 
@@ -42,7 +45,8 @@ def train_options(options: Options, llm: str | None) -> TrainOptions:
             architecture[name] = json.loads(value)
         except ValueError:
             architecture[name] = value
-    defaults: Options = {"embedder": choose_preset(options.get("preset"), llm).embedder, "architecture": architecture}
+    embedder = "" if "start" in options else choose_preset(options.get("preset"), llm).embedder
+    defaults: Options = {"embedder": embedder, "architecture": architecture}
     return TrainOptions(**defaults | given_fields(options, TrainOptions))
 
 
@@ -54,18 +58,23 @@ def llm_of(data: str) -> str | None:
 
 
 def execute(options: Options) -> None:
+    from modeling_dsg import DsgError
     from modeling_dsg.store import cache_folder
 
     from ..evaluation.run import Evaluation
     from ..hub.card import write_card
-    from ..training.run import train
+    from ..training.job import train
 
+    if "start" in options and options.keys() & {"recipe", "config", "preset"}:
+        raise DsgError("--from keeps that model's recipe, architecture and embedder. Leave --recipe, --config and --preset out.")
+    if "revision" in options and "start" not in options:
+        raise DsgError("--revision is that of a --from model. Name the model, or leave it out.")
     data, out = options["data"], options["out"]
     fitting = train_options(options, llm_of(data))
     check_repository(options)
-    trained = train(
-        data, out, fitting, "overwrite" in options, options.get("mixed_precision"), options.get("report_to", ())
-    )
+    trained = train(data, out, fitting, "overwrite" in options, options.get("report_to", ()))
+    if is_main_process() and (trained or not (out / "README.md").exists()):
+        write_card(out)
     say(f"Model: {out}" if trained else f"{out} already holds this model.")
     if "push_to_hub" in options and is_main_process():
         evaluation = Evaluation(out, data, embedder=fitting.embedder)

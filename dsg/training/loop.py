@@ -1,7 +1,7 @@
 """Trains one stage's network, to the same weights on any number of processes and across restarts.
 
 Every process holds all rows and takes its share of each global batch. The order and the dropout are seeded
-anew each epoch, so the weights, the optimiser and the epoch are all that a checkpoint needs.
+anew each epoch, so the weights, the optimiser, fp16's loss scale and the epoch are all that a checkpoint needs.
 """
 
 import time
@@ -17,10 +17,11 @@ from tqdm.auto import tqdm
 from modeling_dsg import DsgError
 from modeling_dsg.losses import stage_loss
 from modeling_dsg.ragged import Inputs
+from modeling_dsg.scales import Scale
 from modeling_dsg.store import digest
 
 from ..checkpoint.examples import take
-from .recipes import Recipe
+from ..recipes import Recipe
 from .resuming import restore_state, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
@@ -35,6 +36,7 @@ class Task:
     """What one network learns from: scaled inputs, each row's guiding summary, and the scores."""
 
     stage: str
+    scale: Scale
     inputs: Inputs
     summaries: Tensor
     scores: Tensor
@@ -43,7 +45,7 @@ class Task:
 
 
 @dataclass
-class Trainer:
+class NetworkTrainer:
     accelerator: Accelerator
     recipe: Recipe
     seed: int
@@ -57,7 +59,8 @@ class Trainer:
         name = f"{self.prefix}{name}"
         optimizer = torch.optim.AdamW(network.parameters(), weight_decay=self.recipe.weight_decay, fused=True)
         path = self.folder and self.folder / f"{name.replace('/', '-')}.safetensors"
-        first_epoch = restore_state(path, network, optimizer) if path and path.exists() else 0
+        scaler = self.accelerator.scaler
+        first_epoch = restore_state(path, network, optimizer, scaler) if path else 0
         self.progress.update(first_epoch)
         # Accelerate adds mixed precision by patching the module, so it gets a wrapper that can be thrown away.
         prepared, optimizer = self.accelerator.prepare(_Wrapper(network).train(), optimizer)
@@ -71,7 +74,7 @@ class Trainer:
             is_last = epoch + 1 == self.recipe.epochs
             is_due = is_last or time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS
             if path and is_due and self.accelerator.is_main_process:
-                save_state(path, network, None if is_last else optimizer, epoch + 1)
+                save_state(path, network, None if is_last else optimizer, scaler, epoch + 1)
                 saved = time.monotonic()
         network.eval().zero_grad()
         # The public `free_memory` also collects garbage, which takes longer than training a small network.
@@ -86,13 +89,13 @@ class Trainer:
         for batch in order.split(self.recipe.batch_size):
             own = torch.arange(len(batch))[rank::processes]
             # A process left without a row still has to take part in the backward pass.
-            rows = batch[own] if len(own) else batch[:1]
+            rows = (batch[own] if len(own) else batch[:1]).tolist()
             outputs = task.finish(network(task, rows))[: len(own)]
             # CCC is a statistic of the whole batch: fill in the other processes' rows as constants.
             whole = outputs.new_zeros(len(batch), outputs.shape[1]).index_put((own,), outputs)
             if processes > 1:
                 whole = whole + (self.accelerator.reduce(whole.detach(), "sum") - whole.detach())
-            loss = stage_loss(task.stage, whole, task.scores[batch])
+            loss = stage_loss(task.stage, whole, task.scores[batch], task.scale)
             optimizer.zero_grad()
             # The processes' gradients are averaged, and each holds only its own rows' part.
             self.accelerator.backward(loss * processes)
@@ -100,7 +103,9 @@ class Trainer:
             losses.append(loss.detach())
         mean = torch.stack(losses).mean()
         if not mean.isfinite():
-            raise DsgError(f"The {task.stage} network's loss is not a number. Try --mixed-precision no.")
+            raise DsgError(
+                f"The {task.stage} network's loss is not a number. Set DSG_PRECISION=no to train in full precision."
+            )
         return float(mean)
 
 
@@ -109,5 +114,6 @@ class _Wrapper(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, task: Task, rows: Tensor) -> Tensor:
+    def forward(self, task: Task, rows: list[int]) -> Tensor:
+        """`rows` is no tensor, because DistributedDataParallel would move one to the GPU."""
         return self.network(take(task.inputs, rows), task.summaries[rows])[0]

@@ -10,7 +10,7 @@ from transformers import AutoModel
 from modeling_dsg import DsgConfig, DsgError, DsgModel
 from modeling_dsg.layers import Dropout
 from modeling_dsg.losses import ccc_loss, stage_loss
-from modeling_dsg.scales import band_index, is_positive, whole_points
+from modeling_dsg.scales import SCALES
 
 SIZES = {"text": 12, "audio": 5, "video": 7}
 WIDTH, HEADS = 16, 2
@@ -189,8 +189,8 @@ def test_a_reloaded_model_gives_the_same_output(tmp_path):
 
 
 def test_a_later_checkpoint_format_is_refused():
-    with pytest.raises(DsgError, match="format version 2"):
-        DsgConfig(format_version=2)
+    with pytest.raises(DsgError, match="format version 3"):
+        DsgConfig(format_version=3)
 
 
 def test_ccc_loss_equals_the_formula():
@@ -209,7 +209,8 @@ def test_ccc_loss_stays_finite_without_spread(estimates, labels):
 
 def test_labels_follow_the_published_cut_points():
     scores, bands = [0, 4, 5, 9, 10, 14, 15, 19, 20, 27], [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
-    assert band_index(scores).tolist() == bands
-    assert is_positive(scores).tolist() == [False] * 4 + [True] * 6
-    assert stage_loss("severity", 50 * torch.eye(5)[bands], torch.tensor(scores).float()) < 1e-6
-    assert whole_points([4.49, 4.5, 9.5]).tolist() == [4, 5, 10]
+    scale = SCALES["phq9"]
+    assert scale.band_index(scores).tolist() == bands
+    assert scale.is_positive(scores).tolist() == [False] * 4 + [True] * 6
+    assert stage_loss("severity", 50 * torch.eye(5)[bands], torch.tensor(scores).float(), scale) < 1e-6
+    assert scale.rounded([4.49, 4.5, 9.5]).tolist() == [4, 5, 10]
