@@ -1,9 +1,10 @@
 """Language models: the back ends and the reply cache. Nothing here knows what the prompts are about."""
 
 from .backend import Backend
+from .cache import open_job_keys
 from .options import LLMOptions
 from .request import BadReply, Reply, Request
-from .rounds import Conversation, Outcome, describe_first_round, run_conversations
+from .rounds import Conversation, Outcome, preview, run_conversations
 from .shared import free_backends, shared_backend
 
 __all__ = [
@@ -14,8 +15,9 @@ __all__ = [
     "Outcome",
     "Reply",
     "Request",
-    "describe_first_round",
     "free_backends",
+    "open_job_keys",
+    "preview",
     "run_conversations",
     "shared_backend",
 ]

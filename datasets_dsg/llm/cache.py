@@ -68,3 +68,10 @@ class ReplyCache:
     def _load(self, key: str) -> Any:
         stored = self._store.get(key)
         return None if stored is None else json.loads(stored)
+
+
+def open_job_keys() -> set[str]:
+    """The keys of the requests in batch jobs that are not yet cleared away, for any model."""
+    notes = {key: json.loads(value) for key, value in Store("replies").items() if "/" in key}
+    jobs = [(note.removesuffix(OPEN_JOBS), job[0]) for note in notes if note.endswith(OPEN_JOBS) for job in notes[note]]
+    return {key for identity, name in jobs for key in notes[identity + name]}

@@ -164,39 +164,51 @@ class LocalLLM:
     def count_tokens(self, text: str) -> int:
         return len(self._encode(text))
 
-    def _prompts(self, requests: Sequence[Request], cache: ReplyCache) -> dict[Prompt, Request]:
-        before, after = self._template
-        asked = {text: before + self._encode(text) + after for text in {request.prompt for request in requests}}
-        return {self._prompt(own, asked[own.prompt], int(cache.attempts_at(own))): own for own in requests}
-
-    def _prompt(self, request: Request, asked: list[int], attempt: int) -> Prompt:
+    def _prompts(self, request: Request, asked: list[int], attempt: int) -> dict[Prompt, list[list[int]]]:
+        """The prompts that answer a request. For a choice, each with the options behind each of its next tokens."""
         if request.kind == "choice":
-            opening, choices = self._fork(request.opening, request.options)
-            return Prompt(asked + opening, choices=choices)
+            return {
+                Prompt(asked + start, choices=list(fork)): list(fork.values())
+                for start, fork in self._forks(request.opening, request.options)
+            }
         prompt = Prompt(asked + self._encode(request.opening), repetition_penalty=request.repetition_penalty)
         if request.is_written:
             prompt.budget = request.max_tokens or self.max_tokens
             # Greedy decoding would repeat its failure, so later attempts sample, repeatably.
             if attempt:
                 prompt.sampler = torch.Generator().manual_seed(int(request.digest[:8], 16) + attempt)
-        return prompt
+        return {prompt: []}
 
-    def _fork(self, opening: str, options: tuple[str, ...]) -> tuple[list[int], list[int]]:
-        """The tokens that all answers start with, and each answer's next one."""
+    def _forks(self, opening: str, options: tuple[str, ...]) -> Iterator[tuple[list[int], dict[int, list[int]]]]:
+        """Each place at which the options' tokens part: the tokens before it, and the options by their next token."""
         space = "" if not opening or opening[-1].isspace() or opening[-1] in "[(" else " "
         answers = [self._encode(f"{opening}{space}{option}") for option in options]
-        shared = shared_length([answer[:-1] for answer in answers])
-        choices = [answer[shared] for answer in answers]
-        if len(set(choices)) < len(choices):
-            raise DsgError(f"The answers {options} start with the same token for {self.source.name}. Reword them.")
-        return answers[0][:shared], choices
+        groups = [list(range(len(options)))]
+        while groups:
+            group = groups.pop()
+            shared = shared_length([answers[option][:-1] for option in group])
+            fork = defaultdict(list)
+            for option in group:
+                fork[answers[option][shared]].append(option)
+            if len(fork) == 1 < len(group):
+                raise DsgError(f"Of the answers {options}, one is the start of another. Reword them.")
+            yield answers[group[0]][:shared], fork
+            groups += [together for together in fork.values() if len(together) > 1]
 
-    def _reply(self, request: Request, prompt: Prompt) -> Reply | BadReply:
-        if not request.is_written:
-            if not all(map(math.isfinite, prompt.values)):
-                return BadReply("the model's outputs are not numbers")
+    def _reply(self, request: Request, prompts: dict[Prompt, list[list[int]]]) -> Reply | BadReply:
+        if not all(math.isfinite(value) for prompt in prompts for value in prompt.values):
+            return BadReply("the model's outputs are not numbers")
+        if request.kind == "choice":
+            chances = [1.0] * len(request.options)
+            for prompt, groups in prompts.items():
+                for chance, group in zip(prompt.values, groups, strict=True):
+                    for option in group:
+                        chances[option] *= chance
+            return chances
+        (prompt,) = prompts
+        if request.kind == "state":
             # A state has thousands of values, whose further digits would double the cache.
-            return prompt.values if prompt.choices else [round(value, 4) for value in prompt.values]
+            return [round(value, 4) for value in prompt.values]
         if not any(map(str.isalnum, self.tokenizer.decode(prompt.generated, skip_special_tokens=True))):
             return BadReply("empty reply")
         text = self.tokenizer.decode(self._encode(request.opening) + prompt.generated, skip_special_tokens=True)
@@ -206,12 +218,17 @@ class LocalLLM:
         by_material = defaultdict(list)
         for request in requests:
             by_material[request.material].append(request)
-        asked: dict[Prompt, Request] = {}
+        before, after = self._template
+        requests_of: dict[Prompt, Request] = {}
+        unanswered: dict[Request, dict[Prompt, list[list[int]]]] = {}
 
         def groups() -> Iterator[list[Prompt]]:
             for group in by_material.values():
-                asked.update(prompts := self._prompts(group, cache))
-                yield list(prompts)
+                asked = {text: before + self._encode(text) + after for text in {own.prompt for own in group}}
+                for own in group:
+                    unanswered[own] = self._prompts(own, asked[own.prompt], int(cache.attempts_at(own)))
+                    requests_of.update(dict.fromkeys(unanswered[own], own))
+                yield [prompt for own in group for prompt in unanswered[own]]
 
         try:
             if supports_trees(self.config):
@@ -219,7 +236,9 @@ class LocalLLM:
             else:
                 passes = answer_alone(self.model, groups(), self._stop_tokens)
             for finished in passes:
-                cache.enter([(asked[prompt], self._reply(asked.pop(prompt), prompt)) for prompt in finished])
+                touched = {requests_of.pop(prompt) for prompt in finished}
+                answered = [own for own in touched if all(prompt.finished for prompt in unanswered[own])]
+                cache.enter([(own, self._reply(own, unanswered.pop(own))) for own in answered])
         except torch.OutOfMemoryError:
             raise DsgError(
                 f"{self.source.name} ran out of memory. Finished replies are kept. "

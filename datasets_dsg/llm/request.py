@@ -33,10 +33,10 @@ class Request:
     task: str
     # The words that a local model's reply starts with. A text reply includes them.
     opening: str = ""
-    # For a choice: what may follow the opening. Only the first token in which they differ is read.
+    # For a choice: what may follow the opening. None may be the start of another, so write "1]" and "12]".
     options: tuple[str, ...] = ()
     # For JSON: a server is held to this schema if it can be.
-    schema: Mapping[str, Any] | None = field(default=None, compare=False)
+    schema: Mapping[str, Any] | None = field(default=None, hash=False)
     # Turns the reply into what the caller receives, or raises `BadReply` to have it asked for again.
     check: Callable[[Any], Any] | None = field(default=None, compare=False)
     # For a local model that writes. The budget defaults to the back end's.

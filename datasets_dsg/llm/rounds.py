@@ -1,6 +1,7 @@
 """Drives many conversations through a back end, asking only for what the cache lacks."""
 
 import logging
+import math
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -10,6 +11,7 @@ from tqdm.auto import tqdm
 
 from modeling_dsg.store import cache_folder
 
+from ..owners import claim
 from .backend import Backend
 from .cache import OPEN_JOBS, ReplyCache
 from .request import Reply, Request
@@ -32,6 +34,7 @@ class _Progress(Generic[T]):
 
     def __init__(self, conversation: Conversation[T], cache: ReplyCache, max_attempts: int) -> None:
         self.conversation, self.cache, self.max_attempts = conversation, cache, max_attempts
+        self.unclaimed: list[str] = []
         self.outcome: Outcome[T] | None = None
         self.problems: set[str] = set()
         self._send(None)
@@ -39,6 +42,7 @@ class _Progress(Generic[T]):
     def _send(self, replies: list[Reply | None] | None) -> None:
         try:
             self.requests = next(self.conversation) if replies is None else self.conversation.send(replies)
+            self.unclaimed += map(self.cache.key, self.requests)
         except StopIteration as finished:
             self.outcome = Outcome(finished.value, tuple(sorted(self.problems)))
 
@@ -54,42 +58,59 @@ class _Progress(Generic[T]):
         return []
 
 
-def run_conversations(conversations: Iterable[Conversation[T]], llm: Backend, doing: str) -> list[Outcome[T]]:
-    """Run each to its end. Replies are saved as they come, so a kill loses none. `doing` labels the progress bar."""
+def run_conversations(
+    conversations: Iterable[Conversation[T]], llm: Backend, doing: str, owners: Sequence[str] = ()
+) -> list[Outcome[T]]:
+    """Run each to its end. Replies are saved as they come, so a kill loses none.
+
+    Args:
+        doing: Labels the progress bar.
+        owners: Whose interview each conversation is about, so that forgetting one person spares the others' replies.
+    """
     cache = ReplyCache(llm.identity)
     everyone = [_Progress(conversation, cache, llm.max_attempts) for conversation in conversations]
-    if _missing(everyone, llm) or cache.recall(OPEN_JOBS):
+
+    def advance(limit: float = math.inf) -> list[Request]:
+        requests = _missing(everyone, llm, limit)
+        _claim(everyone, owners)
+        return requests
+
+    if advance() or cache.recall(OPEN_JOBS):
         with _only_copy(cache):
-            _ask(everyone, llm, cache, doing)
+            logger.info(_describe(requests := advance(), llm))
+            wanted, is_quiet = {request.digest for request in requests}, not logger.isEnabledFor(logging.INFO)
+            with tqdm(total=len(wanted), desc=doing, unit="reply", smoothing=0, mininterval=1, disable=is_quiet) as bar:
+                cache.on_saved = bar.update
+                while (requests := advance(llm.recall_limit)) or cache.recall(OPEN_JOBS):
+                    wanted |= {request.digest for request in requests}
+                    bar.total = len(wanted)
+                    llm.answer(requests, cache)
     return [progress.outcome for progress in everyone if progress.outcome]
 
 
-def describe_first_round(conversations: Iterable[Conversation[T]], llm: Backend) -> str:
-    """What would be sent first. Nothing is sent."""
+def preview(conversations: Iterable[Conversation[T]], llm: Backend, owners: Sequence[str] = ()) -> str:
+    """Go as far as the cache allows, and describe what would be sent next. Nothing is sent."""
     cache = ReplyCache(llm.identity)
-    return _describe(_missing([_Progress(own, cache, llm.max_attempts) for own in conversations], llm), llm)
-
-
-def _ask(everyone: Sequence[_Progress[T]], llm: Backend, cache: ReplyCache, doing: str) -> None:
+    everyone = [_Progress(conversation, cache, llm.max_attempts) for conversation in conversations]
     requests = _missing(everyone, llm)
-    logger.info(_describe(requests, llm))
-    wanted = {request.digest for request in requests}
-    is_quiet = not logger.isEnabledFor(logging.INFO)
-    with tqdm(total=len(wanted), desc=doing, unit="reply", smoothing=0, mininterval=1, disable=is_quiet) as bar:
-        cache.on_saved = bar.update
-        while (requests := _missing(everyone, llm, llm.recall_limit)) or cache.recall(OPEN_JOBS):
-            wanted |= {request.digest for request in requests}
-            bar.total = len(wanted)
-            llm.answer(requests, cache)
+    _claim(everyone, owners)
+    return _describe(requests, llm)
 
 
-def _missing(everyone: Sequence[_Progress[T]], llm: Backend, limit: float = float("inf")) -> list[Request]:
+def _claim(everyone: Sequence[_Progress[T]], owners: Sequence[str]) -> None:
+    if owners:
+        claim((owner, key) for owner, progress in zip(owners, everyone, strict=True) for key in progress.unclaimed)
+    for progress in everyone:
+        progress.unclaimed = []
+
+
+def _missing(everyone: Sequence[_Progress[T]], llm: Backend, limit: float = math.inf) -> list[Request]:
     """With a limit, only the first few conversations go on, so that their next round finds the material still read."""
     requests: dict[str, Request] = {}
     tokens = 0
     for progress in everyone:
         missing = progress.missing()
-        if limit < float("inf"):
+        if limit < math.inf:
             tokens += sum(map(llm.count_tokens, {request.material for request in missing}))
         if requests and tokens > limit:
             break

@@ -12,7 +12,7 @@ from modeling_dsg.scales import get_scale
 from modeling_dsg.store import digest
 
 from ..languages.identify import prompt_language
-from ..llm import Conversation, LLMOptions, Outcome, describe_first_round, run_conversations, shared_backend
+from ..llm import Conversation, LLMOptions, Outcome, preview, run_conversations, shared_backend
 from .prompts import Prompter, load_prompts
 from .reading import Reading, read_interview
 
@@ -56,7 +56,7 @@ class Summarizer:
 
     def plan(self, rows: Iterable[Mapping[str, Any]]) -> str:
         """What would be sent first. Nothing is sent."""
-        return describe_first_round(self._start(rows), self.backend)
+        return preview(self._start(rows), self.backend)
 
     def columns(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """Each row's new columns. What the LLM failed to give is None, and `summary_problem` says why."""

@@ -38,8 +38,8 @@ def plausible_reply(body):
 class OpenAIStandIn(LoopbackServer):
     """Chat Completions, Files and Batches. Tests set the attributes below to make it misbehave."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, port=0):
+        super().__init__(port)
         self.url = f"{self.address}/v1"
         self.reply = plausible_reply
         self.count_tokens = lambda prompt: len(prompt.encode()) // 3
