@@ -114,6 +114,13 @@ class Review:
         return min(self.report.self_harm_level, self.level, key=LEVELS.index)
 
     @property
+    def gravity(self) -> str:
+        """As `Assessment.gravity`, from `gravest_level`."""
+        if self.gravest_level != "none":
+            return self.gravest_level
+        return "not checked" if self.has_flag else "not found"
+
+    @property
     def has_flag(self) -> bool:
         """Whether the model or a reviewer raised it, or the check could not read everything."""
         return bool(self._concerns)
