@@ -32,7 +32,11 @@ IDENTIFYING = [
     ("", "I have lived at 14 Alder Grove for years.", "14 Alder Grove"),
     ("", "It is the one at twenty seven Birch Avenue.", "twenty seven Birch Avenue"),
     ("What is your address?", "Flat two, Marlowe House, Leeds, LS six, two QT.", "two Marlowe Leeds LS six QT"),
-    ("", "If that is easier, you can ring me on oh seven seven double oh, nine zero zero, four six one.", "seven nine zero four six"),
+    (
+        "",
+        "If it is late, ring me on oh seven seven double oh, nine zero zero, four six one.",
+        "seven nine zero four six",
+    ),
     ("", "My number is 555-010-4477 if you need it.", "555 010 4477"),
     ("", "Write to me, it is kit dot marsh at example dot org.", "kit marsh example"),
 ]
