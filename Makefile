@@ -1,26 +1,37 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= py
+BIN = $(VENV)/Scripts
+else
 PYTHON ?= python3
+BIN = $(VENV)/bin
+endif
 VENV ?= .venv
 OUT ?= runs/demo
 
-.PHONY: demo test lint
+.PHONY: demo test test-gpu lint
 
 demo: $(VENV)/.installed
-	$(VENV)/bin/dsg demo --out $(OUT)
+	$(BIN)/dsg demo --out $(OUT)
 
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest -q
+	$(BIN)/pytest -q
+
+test-gpu: $(VENV)/.installed-dev
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch finds no NVIDIA GPU. Check the driver, and that this build of PyTorch has CUDA.")'
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -rs -m gpu
 
 lint: $(VENV)/.installed-dev
-	$(VENV)/bin/ruff check .
-	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
 
 $(VENV)/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("DSG needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("DSG needs Python 3.11 to 3.14. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import platform, sys; (sys.platform, platform.machine()) != ("darwin", "x86_64") or sys.exit("PyTorch has no build for Intel Macs. On Apple silicon, use an arm64 Python.")'
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --constraint constraints.txt --editable .
+	$(BIN)/pip install --constraint constraints.txt --editable .
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(VENV)/bin/pip install --constraint constraints.txt --editable ".[audio,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[audio,dev]"
 	touch $@

@@ -42,7 +42,7 @@ def as_floats(values: Tensor) -> Floats:
     return values.detach().cpu().double().numpy()
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def run_model(model: DsgModel, inputs: Inputs) -> dict[str, Floats]:
     """The fields of `DsgOutput` that the model has, with logits turned into probabilities."""
     outputs = [model.estimate(batch) for batch in batches(inputs)]

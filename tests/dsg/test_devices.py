@@ -1,0 +1,146 @@
+"""Training on other devices and precisions. `make test-gpu` runs the variants that are marked gpu."""
+
+import logging
+import sys
+
+import pytest
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from safetensors.torch import load_file
+from torch.distributed.utils import _to_kwargs
+
+from dsg.checkpoint import estimate_scores
+from dsg.training import loop
+from modeling_dsg import DsgConfig, DsgError, DsgModel, devices
+from tests.support.examples import correlation, new_fit, random_examples
+from tests.support.helpers import ROOT, finish, free_port, start
+from tests.support.second_device import second_device
+
+GPUS = torch.cuda.device_count()
+
+
+def on_gpu(*values, count=1):
+    marks = [pytest.mark.gpu, pytest.mark.skipif(count > GPUS, reason=f"needs {count} NVIDIA GPU")]
+    return pytest.param(*values, marks=marks)
+
+
+@pytest.fixture
+def settings(monkeypatch):
+    """Sets variables of the environment. Accelerate keeps one device and precision a process, unless it is reset."""
+
+    def change(**variables):
+        AcceleratorState._reset_state(reset_partial_state=True)
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    yield change
+    change()
+
+
+@pytest.mark.parametrize(
+    ("capability", "variables", "expected"),
+    [
+        ((9, 0), {}, ("cuda", "bf16")),
+        ((7, 5), {}, ("cuda", "fp16")),
+        ((9, 0), {"ACCELERATE_MIXED_PRECISION": "no", "LOCAL_RANK": "1"}, ("cuda:1", "no")),
+        ((9, 0), {"DSG_DEVICE": "cuda:1", "DSG_PRECISION": "fp16"}, ("cuda:1", "fp16")),
+        ((9, 0), {"ACCELERATE_USE_CPU": "true"}, ("cpu", "no")),
+        (None, {}, ("mps", "bf16")),
+        (None, {"DSG_DEVICE": "cpu"}, ("cpu", "no")),
+    ],
+)
+def test_the_device_and_precision_follow_the_hardware_unless_set(
+    capability, variables, expected, settings, monkeypatch
+):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2 if capability else 0)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: not capability)
+    monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: True)
+    settings(**variables)
+    assert (str(devices.best_device()), devices.best_precision(devices.best_device())) == expected
+
+
+def test_a_device_that_is_not_there_is_refused(settings):
+    settings(DSG_DEVICE="cuda:99")
+    with pytest.raises(DsgError, match="DSG_DEVICE is cuda:99"):
+        devices.best_device()
+
+
+def test_blocks_that_pytorch_keeps_for_reuse_count_as_free(monkeypatch):
+    for name, value in {"mem_get_info": (1, 12), "memory_reserved": 10, "memory_allocated": 2}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda device, value=value: value)
+    assert devices.free_memory(torch.device("cuda")) == 9
+
+
+def test_training_names_its_device(settings, caplog):
+    settings(DSG_DEVICE="cpu")
+    devices.announce.cache_clear()
+    with caplog.at_level(logging.INFO, "modeling_dsg"):
+        new_fit(random_examples(9))
+    assert "Training runs on the CPU in float32." in caplog.messages
+
+
+def test_the_simulated_device_refuses_what_a_gpu_refuses():
+    with second_device() as device:
+        there = torch.arange(3).to(device)
+        assert (there[torch.tensor([2])] + 1).tolist() == [3]
+        for mistake in (lambda: torch.arange(3)[there], lambda: there + torch.ones(3), there.double):
+            with pytest.raises((RuntimeError, TypeError), match=r"same device|float64"):
+                mistake()
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_training_on_a_second_device_gives_the_cpus_scores(recipe, settings, monkeypatch):
+    settings(DSG_DEVICE="cpu")
+    examples = random_examples(12)
+    expected = new_fit(examples, recipe, 1, dropout=0.0).run()
+
+    with second_device() as device:
+
+        def as_ddp_calls_it(wrapper, *arguments):
+            return wrapper.forward(*_to_kwargs(arguments, {}, device, False)[0][0])
+
+        monkeypatch.setattr(loop._Wrapper, "__call__", as_ddp_calls_it)
+        monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda parameter: None)
+        monkeypatch.setattr(Accelerator, "device", device)
+        fitted = new_fit(examples, recipe, 1, dropout=0.0).run()
+        assert fitted.model.device == device
+        scores = estimate_scores(fitted.model, examples)
+        assert len(fitted.model.digest_weights()) == 32
+    assert scores == pytest.approx(estimate_scores(expected.model, examples), abs=0.01)
+
+
+@pytest.mark.parametrize(("device", "precision"), [("cpu", "bf16"), on_gpu("cuda", "bf16"), on_gpu("cuda", "fp16")])
+def test_half_precision_learns_the_signal(device, precision, settings):
+    settings(DSG_DEVICE=device, DSG_PRECISION=precision)
+    fit = new_fit(random_examples(48), "paper", 30, stages=["score"], hidden_size=32)
+    assert fit.trainer.accelerator.mixed_precision == precision
+    tested = random_examples(40, seed=1)
+    assert correlation(estimate_scores(fit.run().model, tested), tested) > 0.8
+
+
+@pytest.mark.parametrize("device", ["cpu", on_gpu("cuda", count=2)])
+def test_two_processes_reach_the_weights_of_one(device, settings, tmp_path):
+    settings(DSG_DEVICE=device, DSG_PRECISION="no")
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--mixed_precision", "no"]
+    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", free_port()]
+    environment = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    environment["ACCELERATE_USE_CPU"] = str(device == "cpu").lower()
+    finish(start(*launch, "-m", "tests.support.examples", tmp_path / "two", **environment))
+    two = load_file(tmp_path / "two")
+    assert two.pop("processes") == 2
+    one = new_fit(random_examples(25), "paper", dropout=0.0).run().model.cpu().state_dict()
+    torch.testing.assert_close(two, dict(one), atol=1e-4 if device == "cpu" else 2e-3, rtol=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not GPUS, reason="needs an NVIDIA GPU")
+def test_attention_over_ten_thousand_steps_holds_no_square_matrix():
+    model = DsgModel(DsgConfig(text_size=8, stages=["score"])).cuda()
+    mask = torch.arange(10_000) < torch.tensor([[10_000], [9_000]])
+    torch.cuda.reset_peak_memory_stats()
+    with torch.autocast("cuda", torch.float16):
+        model(torch.randn(2, 10_000, 8), mask, labels=torch.tensor([3, 20])).loss.backward()
+    # Two interviews' four heads would take 1.6 GB for one such matrix.
+    assert torch.cuda.max_memory_allocated() < 2**30
