@@ -24,7 +24,9 @@ class Recipe:
 _DEFAULT_ARCHITECTURE = {
     "use_blend": True,
     "residual_z2": True,
+    "use_findings": True,
     "dropout": 0.2,
+    "max_deviations": 5.0,
     "stages": ["screening", "score", "severity"],
 }
 RECIPES = {

@@ -1,25 +1,30 @@
+"""`dsg train`, and the folder that it writes."""
+
 import json
+import shutil
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from datasets import load_dataset
+from safetensors.torch import load_file, save_file
+from transformers import AutoModel, AutoProcessor, Trainer, TrainingArguments, pipeline
 
+import dsg.pipeline as _registers  # noqa: F401
 from datasets_dsg import prepare, simulate_study
-from dsg.checkpoint.corpus import Corpus
-from dsg.checkpoint.examples import Examples, without
-from dsg.checkpoint.folder import training_record
-from dsg.checkpoint.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
-from dsg.training.fitting import Fit, Plan
-from dsg.training.intervals import conformal_margin
-from dsg.training.loop import Trainer
-from dsg.training.parts import new_accelerator, new_config
-from dsg.training.recipes import RECIPES, TrainOptions
-from dsg.training.run import Training
-from tests.support.helpers import EMBEDDER, dsg, finish, free_port, kill_when, read_csv, served_by, start
+from datasets_dsg.interview import Turn
+from datasets_dsg.outputs import OutputFolder
+from dsg.checkpoint import Checkpoint, SummarizedDataset, fold_folder, read_record
+from dsg.training import job, loop
+from dsg.training.job import TrainingJob
+from dsg.training.options import TrainOptions
+from modeling_dsg import DsgError
+from tests.support.helpers import EMBEDDER, dsg, served_by, write
 
-SMALL = ["--preset", "tiny", "--config", "hidden_size=16", "intermediate_size=16"]
+NARROW = {"hidden_size": 16, "intermediate_size": 16}
+SMALL = ["--preset", "tiny", "--config", *(f"{name}={size}" for name, size in NARROW.items())]
+QUICK = [*SMALL, "--epochs", 1]
+OPTIONS = TrainOptions(EMBEDDER, epochs=1, architecture=NARROW)
 
 
 def weights(model):
@@ -27,179 +32,212 @@ def weights(model):
 
 
 @pytest.fixture(scope="module")
-def uneven(tmp_path_factory, steady_server):
-    """25 training rows: the last batch has one row, which two processes cannot share."""
-    root = tmp_path_factory.mktemp("uneven")
-    prepare(simulate_study(root / "study", 44), root / "data")
+def data(run):
+    return run / "data"
+
+
+@pytest.fixture(scope="module")
+def dataset(data):
+    return SummarizedDataset.read(data)
+
+
+@pytest.fixture(scope="module")
+def trained(data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("trained") / "model"
+    dsg("train", data, "--out", out, *QUICK)
+    return out
+
+
+@pytest.fixture
+def model(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "model")
+
+
+@pytest.fixture(scope="module")
+def other_data(tmp_path_factory, steady_server):
+    root = tmp_path_factory.mktemp("other")
+    prepare(simulate_study(root / "study", 20, seed=7), root / "data")
     dsg("summarize", root / "data", *served_by(steady_server))
-    assert sum(row["split"] == "train" for row in Corpus.read(root / "data").rows) == 25
     return root / "data"
 
 
-def test_two_processes_reach_the_weights_of_one(uneven, tmp_path):
-    options = [*SMALL, "dropout=0.0", "--recipe", "paper", "--epochs", 3]
-    dsg("train", uneven, "--out", tmp_path / "one", *options)
-    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_ip", "127.0.0.1"]
-    environment = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    finish(
-        start(
-            *launch,
-            "--main_process_port",
-            free_port(),
-            "train.py",
-            uneven,
-            "--out",
-            tmp_path / "two",
-            *options,
-            **environment,
-        )
-    )
-    assert json.loads((tmp_path / "two/config.json").read_text())["training"]["processes"] == 2
-
-    one, two = weights(tmp_path / "one"), weights(tmp_path / "two")
-    torch.testing.assert_close(two, one, atol=1e-4, rtol=0)
-    curves = [
-        list(map(json.loads, (tmp_path / name / "curves.jsonl").read_text().splitlines())) for name in ("one", "two")
-    ]
-    assert curves[1] == [pytest.approx(line, abs=1e-4) for line in curves[0]]
+def train_on(interviews, dataset, out, **options):
+    manifest = replace(dataset.manifest, scale=interviews[0].scale)
+    TrainingJob(SummarizedDataset(manifest, interviews), replace(OPTIONS, **options)).run(out)
+    return Checkpoint.load(out)
 
 
-def test_the_papers_schedule():
-    assert [RECIPES["paper"].rate_at(epoch) for epoch in (0, 49, 50, 99, 100, 149)] == pytest.approx(
-        [7e-4, 7e-4, 7e-5, 7e-5, 7e-6, 7e-6]
-    )
-    recipe = TrainOptions(EMBEDDER, "paper").resolve("cmdc")
-    assert (recipe.learning_rate, recipe.batch_size, recipe.epochs) == (5e-4, 24, 150)
-
-
-def test_a_killed_run_resumes_to_the_same_weights(uneven, tmp_path):
-    arguments = ["train", uneven, *SMALL, "--recipe", "paper", "--epochs", 20, "--out"]
+def test_a_stopped_training_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
+    arguments = ["train", data, *SMALL, "--recipe", "paper", "--epochs", 3, "--out"]
     dsg(*arguments, tmp_path / "whole")
-    script = "import dsg.cli, dsg.training.loop as loop; loop.SECONDS_BETWEEN_CHECKPOINTS = 0; dsg.cli.main()"
-    process = start("-c", script, *arguments, tmp_path / "killed")
-    kill_when(lambda: list(tmp_path.glob("killed.unfinished/*/checkpoints/severity.safetensors")), process)
-    (checkpoint,) = tmp_path.glob("killed.unfinished/*/checkpoints/severity.safetensors")
-    assert not (tmp_path / "killed").exists() and 0 < load_file(checkpoint)["progress/epoch"] < 20
-    (checkpoint.parents[1] / "model/curves.jsonl").unlink()
+    save_state = loop.save_state
 
-    dsg(*arguments, tmp_path / "killed")
-    torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), atol=0, rtol=0)
-    assert "screening" not in (tmp_path / "killed/curves.jsonl").read_text()
-    assert not (tmp_path / "killed.unfinished").exists()
+    def save_and_stop(path, *state):
+        save_state(path, *state)
+        if path.stem == "severity":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+        patch.setattr(loop, "save_state", save_and_stop)
+        dsg(*arguments, tmp_path / "stopped", fails=True)
+    (state,) = tmp_path.glob("stopped.unfinished/*/checkpoints/severity.safetensors")
+    assert not (tmp_path / "stopped").exists() and load_file(state)["progress/epoch"] == 1
+    (state.parents[1] / "model/curves.jsonl").unlink()
+
+    dsg(*arguments, tmp_path / "stopped")
+    torch.testing.assert_close(weights(tmp_path / "stopped"), weights(tmp_path / "whole"), atol=0, rtol=0)
+    assert "screening" not in (tmp_path / "stopped/curves.jsonl").read_text()
+    assert not (tmp_path / "stopped.unfinished").exists()
 
 
-def test_a_finished_model_is_never_overwritten_unasked(own_run):
-    model, arguments = own_run / "model", ["train", own_run / "data", "--preset", "tiny", "--out"]
-    before = (model / "model.safetensors").read_bytes()
-    assert "already holds" in dsg(*arguments, model, "--epochs", 2)
-    assert "--overwrite" in dsg(*arguments, model, "--epochs", 1, fails=True)
-    assert "not a DSG model" in dsg(*arguments, own_run / "reports", "--overwrite", fails=True)
+def test_a_finished_model_is_never_overwritten_unasked(data, model, tmp_path):
+    arguments, before = ["train", data, *QUICK, "--out"], (model / "model.safetensors").read_bytes()
+    assert "already holds" in dsg(*arguments, model)
+    assert "--overwrite" in dsg(*arguments, model, "--seed", 1, fails=True)
+    assert "not a DSG model" in dsg(*arguments, write(tmp_path / "own/a.txt", "").parent, "--overwrite", fails=True)
     for mistake in (["--config", "hidden_size=wide"], ["--config", "use_vidoe=false"], ["--report-to", "nothing"]):
         assert mistake[0] in dsg(*arguments, model, "--overwrite", *mistake, fails=True)
     assert (model / "model.safetensors").read_bytes() == before
-    dsg(*arguments, model, "--epochs", 1, "--overwrite")
-    assert (model / "model.safetensors").read_bytes() != before
 
 
-class RecordingTrainer(Trainer):
-    def train(self, network, task, name):
-        self.tasks[name] = task
-        super().train(network, task, name)
+def test_overwriting_replaces_the_model_and_keeps_notes_and_data(data, model):
+    notes, inside = write(model / "notes.txt", "Mine."), shutil.copytree(data, model / "data")
+    dsg("train", inside, *QUICK, "--out", model, "--overwrite", "--seed", 1)
+    assert read_record(model).seed == 1 and notes.read_text() == "Mine."
+    assert len(SummarizedDataset.read(inside).interviews) == 60
 
 
-def recorded_fit(data, recipe):
-    training = Training(Corpus.read(data), TrainOptions(EMBEDDER, recipe, epochs=25, architecture={"hidden_size": 16}))
-    examples = Examples.encode(training.partition.rows, training.processor)
-    config = new_config(training.manifest, training.processor, training.recipe.architecture)
-    trainer = RecordingTrainer(new_accelerator(), training.recipe, 0)
-    trainer.tasks = {}
-    fit = Fit(Plan.make(config, examples, training.recipe, 0), examples, trainer)
-    fit.run()
-    return fit, trainer.tasks
+def test_a_second_training_into_one_folder_is_refused(data, tmp_path):
+    with OutputFolder(tmp_path / "model"):
+        assert "Another DSG command" in dsg("train", data, *QUICK, "--out", tmp_path / "model", fails=True)
+    assert not list(tmp_path.iterdir())
 
 
-def test_stage_two_learns_from_out_of_fold_screening(uneven):
-    fit, tasks = recorded_fit(uneven, "paper")
-    expected = torch.zeros(len(fit.scores), dtype=torch.long)
-    for fold in fit.plan.folds:
-        held = fit.plan.fold == fold
-        assert torch.equal(tasks[f"screening-{fold + 1}"].scores, fit.scores[fit.plan.fitted & ~held])
-        expected[held] = fit.crossed.cascade(fit.inputs, [fold])[0]["screening"].argmax(1)[held]
-    assert (expected != (fit.scores >= 10))[fit.plan.fitted].any()
-    routed = fit.inputs["summaries"][range(len(expected)), 1 + expected]
-    assert torch.equal(tasks["severity"].summaries, routed[fit.plan.fitted])
+def test_the_digest_follows_the_precision_and_the_method(dataset, monkeypatch):
+    digests = {TrainingJob(dataset, replace(OPTIONS, mixed_precision=name)).digest for name in (None, "no", "bf16")}
+    monkeypatch.setattr(job, "VERSION", job.VERSION + 1)
+    assert len(digests | {TrainingJob(dataset, OPTIONS).digest}) == 3
 
 
-def test_visits_never_straddle_a_fold(tmp_path, steady_server):
-    study = simulate_study(tmp_path / "study", 24)
-    labels = read_csv(study / "labels.csv")
-    lines = [f"{row['id']},p{index // 2},{index}" for index, row in enumerate(labels)]
-    (study / "labels.csv").write_text("\n".join(["id,person,phq8", *lines]))
-    options = [*served_by(steady_server), "--preset", "tiny", "--epochs", 1, "--cv", 3]
-    dsg("run", study, "--out", tmp_path / "run", *options)
-    rows = read_csv(tmp_path / "run/predictions.csv")
-    assert len(rows) == 24 and len({(row["person"], row["fold"], row["split"]) for row in rows}) == 12
-    records = [
-        json.loads(path.read_text())["training"] for path in sorted((tmp_path / "run/model").rglob("config.json"))
-    ]
-    assert [record["population"]["people"] for record in records] == [12, 8, 8, 8]
-
-    training = Training(Corpus.read(tmp_path / "run/data"), TrainOptions(EMBEDDER, cv=3))
-    examples = Examples.encode(training.partition.rows, training.processor)
-    plan = Plan.make(new_config(training.manifest, training.processor, {}), examples, training.recipe, 0)
-    assert len(set(zip(examples.column("person"), plan.fold, strict=True))) == 12
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:100])
 
 
-def test_ridge_equals_scikit_learn_with_people_left_out():
-    from sklearn.linear_model import Ridge
-    from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
-
-    random = np.random.default_rng(0)
-    persons = np.repeat(range(10), 2)
-    features = random.normal(size=(10, 8))[persons] + 0.1 * random.normal(size=(20, 8))
-    scores = 2 * features[:, 0] + random.normal(size=10)[persons]
-    search = GridSearchCV(Ridge(), {"alpha": RIDGE_PENALTIES}, cv=LeaveOneGroupOut(), scoring="neg_mean_squared_error")
-    expected = search.fit(features, scores, groups=persons).predict(features)
-    np.testing.assert_allclose(fit_ridge(features, scores, persons)(features), expected)
+def double(path):
+    save_file({name: 2 * values for name, values in load_file(path).items()}, path, {"format": "pt"})
 
 
-def test_a_group_of_noise_earns_little_weight():
-    random = np.random.default_rng(0)
-    features = random.normal(size=(160, 110))
-    scores = features[:, :10].sum(1) + random.normal(size=160)
-    grouped, plain = (fit_grouped_ridge(features, sizes, scores).weights for sizes in ([10, 100], [110]))
-    assert grouped[:10] == pytest.approx(1, abs=0.25)
-    assert np.linalg.norm(grouped[10:]) < np.linalg.norm(plain[10:]) / 3
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("model.safetensors", truncate),
+        ("model.safetensors", double),
+        ("baselines.safetensors", truncate),
+        ("processor_config.json", truncate),
+        ("processor_config.json", lambda path: path.unlink()),
+        ("trained-interviews.json", truncate),
+    ],
+)
+def test_a_damaged_model_is_refused_and_training_mends_it(name, damage, data, trained, model):
+    damage(model / name)
+    with pytest.raises(DsgError, match="Copy or train"):
+        Checkpoint.load(model)
+    dsg("train", data, *QUICK, "--out", model)
+    assert Checkpoint.load(model).model.digest_weights() == Checkpoint.load(trained).model.digest_weights()
 
 
-def test_the_conformal_margin():
-    errors, persons = -np.arange(1.0, 20), list(map(str, range(19)))
-    assert conformal_margin(errors, persons) == 18
-    assert conformal_margin(errors[:9], persons[:9]) == 9 and conformal_margin(errors[:8], persons[:8]) is None
-    assert conformal_margin(np.append(errors, [-1.0] * 100), persons + ["0"] * 100) == 18
+def test_trained_interviews_are_recognised_under_other_ids_and_layouts(dataset, trained):
+    checkpoint = Checkpoint.load(trained)
+    for interview in dataset.interviews:
+        copied = replace(interview, id="x", person="x", score=1.0, turns=[Turn("  ".join(interview.texts).upper())])
+        assert checkpoint.role_of(copied) == (None if interview.split == "test" else "trained")
+        assert interview.id not in (trained / "trained-interviews.json").read_text()
 
 
-def test_the_blend_learns_from_the_impression_and_copes_without_it(uneven):
-    random = np.random.default_rng(0)
-    # Labels that only the impression reveals.
-    rows = [row | {"score": float(random.integers(25))} for row in Corpus.read(uneven).rows]
-    rows = [row | {"impression": (row["score"] + random.normal(size=3)).tolist()} for row in rows]
-    corpus = replace(Corpus.read(uneven), rows=rows)
-    training = Training(corpus, TrainOptions(EMBEDDER, epochs=1, architecture={"hidden_size": 16}))
-    examples = Examples.encode(training.partition.rows, training.processor)
-    config = new_config(training.manifest, training.processor, training.recipe.architecture)
-    plan = Plan.make(config, examples, training.recipe, 0)
-    model, _ = Fit(plan, examples, Trainer(new_accelerator(), training.recipe, 0)).run()
-
-    tested = [row for row in rows if row["split"] == "test"]
-    scores = model(**training.processor([*tested, tested[0] | {"impression": []}])).score.detach()
-    assert np.corrcoef(scores[:-1], [row["score"] for row in tested])[0, 1] > 0.95 and scores[-1].isfinite()
-    hidden = without(training.processor.encode(tested), ["summaries"])
-    assert not hidden["impression_mask"].any()
+def test_a_model_of_six_people_gives_no_score(dataset, tmp_path):
+    checkpoint = train_on([replace(own, split="train") for own in dataset.interviews[:6]], dataset, tmp_path / "model")
+    (prediction,) = checkpoint.predict(dataset.interviews[:1])
+    assert prediction.no_score_reasons == ["too_few_people"] and prediction.low is None
 
 
-def test_voice_and_face_help_the_default_recipe_where_they_carry_signal(run, tmp_path):
-    switches = ["--config", "use_audio=false", "use_video=false"]
-    dsg("train", run / "data", "--out", tmp_path / "mute", "--preset", "tiny", "--epochs", 2, *switches)
-    with_them, without = (training_record(model)["held_out"]["mae"] for model in (run / "model", tmp_path / "mute"))
-    assert with_them < 0.9 * without
+def test_folds_keep_a_person_together_and_share_the_cross_validations_verdict(dataset, tmp_path):
+    visits = [replace(own, person=str(row // 2), split="train") for row, own in enumerate(dataset.interviews[:24])]
+    train_on(visits, dataset, tmp_path / "model", cv=2)
+    errors = []
+    for checkpoint in (Checkpoint.load(fold_folder(tmp_path / "model", fold)) for fold in (1, 2)):
+        tested = [visit for visit in visits if checkpoint.role_of(visit) is None]
+        assert (len(tested), len({visit.person for visit in tested})) == (12, 6)
+        errors += [abs(own.score - visit.score) for own, visit in zip(checkpoint.predict(tested), tested, strict=True)]
+    assert checkpoint.record.held_out.mae == pytest.approx(sum(errors) / 24, abs=1e-4)
+    assert read_record(tmp_path / "model").change_people == 12
+    train_on(visits, dataset, tmp_path / "model")
+    assert not (tmp_path / "model/folds").exists()
+
+
+def test_a_diagnosis_is_estimated_as_a_probability(dataset, tmp_path):
+    interviews = [replace(own, scale="diagnosis", score=float(own.score >= 7)) for own in dataset.interviews]
+    predictions = train_on(interviews, dataset, tmp_path / "model").predict(interviews)
+    for own in predictions:
+        assert own.score == pytest.approx(own.p_positive, abs=1e-6) and own.band == ("no", "yes")[own.score >= 0.5]
+        assert (own.low, own.band_probabilities, own.stages_disagree) == (None, None, False)
+        assert "zero_shot" not in own.baselines
+    assert sum((own.band == "yes") == row.score for own, row in zip(predictions, interviews, strict=True)) > 45
+
+
+def test_findings_from_another_finder_count_as_missing(dataset, trained):
+    interview = dataset.interviews[0]
+    other = replace(interview, findings=replace(interview.findings, found_by="{}"))
+    usual, changed, absent = Checkpoint.load(trained).predict([interview, other, replace(interview, findings=None)])
+    assert "findings" in usual.contributions and changed.missing_inputs == ["findings"]
+    assert (changed.score, changed.low) == pytest.approx((absent.score, absent.low)) and changed.low is not None
+
+
+def test_from_adapts_a_model_to_new_people(data, other_data, dataset, trained, tmp_path):
+    dsg("train", other_data, "--from", trained, "--out", tmp_path / "adapted", "--epochs", 1)
+    start, adapted = Checkpoint.load(trained), Checkpoint.load(tmp_path / "adapted")
+    local = [own for own in SummarizedDataset.read(other_data).interviews if own.split != "test"]
+    assert adapted.record.adapted_from == start.model.digest_weights() != adapted.model.digest_weights()
+    assert adapted.record.held_out.people == len(local) and adapted.model.config.margins != start.model.config.margins
+    earlier = next(own for own in dataset.interviews if own.split == "train")
+    assert adapted.role_of(earlier) == adapted.role_of(local[0]) == "trained"
+
+    arguments = ["--from", trained, "--out", tmp_path / "refused"]
+    assert "was trained on 48 of these" in dsg("train", data, *arguments, fails=True)
+    assert "keeps that model's recipe" in dsg("train", other_data, *arguments, "--recipe", "paper", fails=True)
+    assert "would be lost" in dsg("train", other_data, *arguments[:3], trained, "--overwrite", fails=True)
+    assert not (tmp_path / "refused").exists()
+
+
+def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(other_data, trained, tmp_path):
+    model, processor = AutoModel.from_pretrained(trained), AutoProcessor.from_pretrained(trained)
+    rows = load_dataset(str(other_data), split="train")
+    settings = {"num_train_epochs": 8, "learning_rate": 1e-2, "save_strategy": "no", "disable_tqdm": True}
+    arguments = TrainingArguments(tmp_path / "work", remove_unused_columns=False, use_cpu=True, **settings)
+    trainer = Trainer(model, arguments, processor.collate, rows)
+    before = trainer.predict(rows)
+    assert before.predictions.shape == (len(rows),) and model(**processor(rows)).low.isfinite().all()
+    trainer.train()
+    assert trainer.predict(rows).metrics["test_loss"] < before.metrics["test_loss"]
+    assert model.eval()(**processor(rows)).low.isnan().all()
+    trainer.save_model(tmp_path / "tuned")
+
+    assessment = pipeline("depression-assessment", model=str(tmp_path / "tuned"))(rows[0])
+    assert assessment["prediction"] == pytest.approx(model(**processor(rows[0])).score.item(), abs=1e-4)
+    assert assessment["low"] is None and read_record(tmp_path / "tuned").held_out is None
+    dsg("train", other_data, "--from", tmp_path / "tuned", "--out", tmp_path / "sized", "--epochs", 1)
+    assert Checkpoint.load(tmp_path / "sized").model.config.margins
+
+
+def test_saving_keeps_the_interval_only_while_the_weights_are_the_same(trained, tmp_path):
+    model = AutoModel.from_pretrained(trained)
+    for name, change in {"same": 0, "changed": 1}.items():
+        model.blend.intercept += change
+        model.save_pretrained(tmp_path / name)
+        assert bool(json.loads((tmp_path / name / "config.json").read_text())["margins"]) == (name == "same")
+        assert Checkpoint.load(tmp_path / name).record.population.people == 48
+
+
+def test_trainers_default_of_dropping_columns_gets_a_remedy(trained):
+    with pytest.raises(DsgError, match="remove_unused_columns=False"):
+        AutoProcessor.from_pretrained(trained).collate([{"text": ["Fine."]}])

@@ -1,5 +1,8 @@
 import json
+import shutil
 import sqlite3
+import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +11,8 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3Model
 
-from modeling_dsg import DsgError, pretrained
-from modeling_dsg.embedding import Embedder
+from modeling_dsg import DsgError, DsgProcessor, pretrained
+from modeling_dsg.embedding import Embedder, free_embedders, shared_embedder
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import Store
 from tests.support.helpers import EMBEDDER, write
@@ -58,6 +61,22 @@ def test_a_model_that_cannot_be_had_or_cannot_fit_is_named(monkeypatch):
     monkeypatch.setattr(pretrained, "free_memory", lambda device: 2**20)
     with pytest.raises(DsgError, match=r"MiniLM-L6-v2 needs about 0\.1 GiB"):
         _ = Embedder(find_pretrained(EMBEDDER)).model
+
+
+def test_a_copy_without_its_pooling_is_refused(tmp_path):
+    source = find_pretrained(EMBEDDER)
+    copy = shutil.copytree(source.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("1_Pooling", "*.safetensors"))
+    with pytest.raises(DsgError, match="lacks 1_Pooling"):
+        Embedder(replace(source, folder=copy))
+    recorded = {"name": source.name, "revision": source.revision, "pooling": "lasttoken"}
+    with pytest.raises(DsgError, match="trained with lasttoken pooling"):
+        DsgProcessor(recorded, {}, {}).load_embedder()
+
+
+def test_an_embedders_weights_are_freed():
+    weights = weakref.ref(shared_embedder(find_pretrained(EMBEDDER)).model)
+    free_embedders()
+    assert weights() is None
 
 
 def test_a_cache_of_a_later_format_is_refused(empty_cache):
