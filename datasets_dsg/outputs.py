@@ -1,5 +1,6 @@
 """The one way to write into an output folder. DSG replaces or deletes only what it wrote there itself."""
 
+import errno
 import hashlib
 import json
 import logging
@@ -22,6 +23,7 @@ from .released_files import released_files
 RECORD, LOCK = ".dsg-files.jsonl", ".dsg-lock"
 RECORD_FORMAT = 1
 _UNFINISHED = re.compile(r"\.(\w{8}|(train|validation|test)-\d+)\.partial")
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 logger = logging.getLogger(__name__)
 
 
@@ -48,9 +50,9 @@ class OutputFolder:
     source is not replaced. Its `key` is a digest of the step's inputs, options and version: see `is_current`.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, seconds_to_wait: float = 0) -> None:
         self.path = Path(path).expanduser()
-        self._lock = FileLock(self.path / LOCK, timeout=0, mode=0o600, thread_local=False)
+        self._lock = FileLock(self.path / LOCK, timeout=seconds_to_wait, mode=0o600, thread_local=False)
         self._read_record()
 
     def __enter__(self) -> Self:
@@ -120,14 +122,24 @@ class OutputFolder:
         """Yield a temporary path to write to. It takes the name once the block has ended well."""
         self.check([name], source)
         with private_file(self.path / name, self.path) as temporary:
-            yield temporary
+            try:
+                yield temporary
+            except OSError as error:
+                if error.errno not in _NO_ROOM:
+                    raise
+                raise DsgError(
+                    f"{self.path / name} could not be written ({error.strerror}). Make room, and run this again."
+                ) from None
             self._keep_if_changed(name)
             # Noted first: after a crash the file may be made again, but is never taken for a stranger's.
             self._note(Written(name, file_digest(temporary), source, key))
 
     def write(self, name: str, content: str | bytes, source: str = "", key: str = "") -> None:
-        with self.file(name, source, key) as temporary:
-            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        content, written = content.encode() if isinstance(content, str) else content, self.written(name)
+        unchanged = Written(name, hashlib.sha256(content).hexdigest(), source, key or (written.key if written else ""))
+        if written != unchanged or not self.is_intact(name):
+            with self.file(name, source, key) as temporary:
+                temporary.write_bytes(content)
 
     def move_in(self, staged: Path, source: str = "", key: str = "") -> list[str]:
         """Move every file under `staged` to the same name here, or none if one is refused. Returns the names."""
@@ -151,6 +163,12 @@ class OutputFolder:
         """Let the next write replace an edited file, because the caller carries the edits over."""
         if written := self.written(name):
             self._note(replace(written, sha256=file_digest(self.path / name)))
+
+    def hand_over(self, names: Iterable[str], source: str) -> None:
+        """Let `source` replace these files, because the caller knows that it holds the same people."""
+        for written in filter(None, map(self.written, names)):
+            if written.source != source:
+                self._note(replace(written, source=source))
 
     def remove(self, names: Iterable[str], keep_changed: bool = True) -> None:
         """Delete those of the files that are DSG's, and the folders that this empties."""

@@ -1,10 +1,13 @@
 """Recognises DSG's files by their contents, in a folder without a record: release 0.1 kept none."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 REPORT_MARK = '<meta name="generator" content="DSG">'
+# The source of the reports that `run` and `screen` write.
+DATASET = "dataset"
 _MODEL_CODE = (
     "blend configuration_dsg embedding errors fusion layers losses modeling_dsg pretrained processing_dsg ragged "
     "scales scaling store"
@@ -34,6 +37,10 @@ def _text(path: Path, limit: int = 2**20) -> str:
         return ""
 
 
+def is_report_page(path: Path) -> bool:
+    return REPORT_MARK in _text(path, 200)
+
+
 def released_files(folder: Path) -> Iterator[tuple[str, str]]:
     """Names that are DSG's if they exist, each with its source where that is known."""
     card = _text(folder / "README.md").partition("\n---\n")[0]
@@ -46,8 +53,8 @@ def released_files(folder: Path) -> Iterator[tuple[str, str]]:
     for name, (beginning, others) in _BEGINNINGS.items():
         if re.match(beginning, _text(folder / name, 200)):
             yield from ((own, "") for own in (name, *others))
-    for page in folder.glob("*.html"):
-        if REPORT_MARK in _text(page, 200):
-            yield page.name, ""
-            if _text(page.with_suffix(".json"), 200).lstrip("{\n ").startswith('"format_version"'):
-                yield page.with_suffix(".json").name, ""
+    of_the_run = set(re.findall(r'"file": (".*?")', _text(folder.parent / ".run.json", -1)))
+    for page in filter(is_report_page, folder.glob("*.html")):
+        yield page.name, ""
+        if _text(data := page.with_suffix(".json"), 200).lstrip("{\n ").startswith('"format_version"'):
+            yield data.name, DATASET if json.dumps(page.stem) in of_the_run else ""

@@ -1,20 +1,18 @@
 """Importing this module registers `pipeline("depression-assessment", model=MODEL)`."""
 
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 from transformers import AutoModel, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .assessment.assessor import Assessor
-from .assessment.build import Assessment
-from .checkpoint.baselines import Baselines
-from .checkpoint.corpus import Row
-from .checkpoint.folder import Checkpoint, locate
+from .assessment.assessor import Assessor, Source
+from .assessment.record import Assessment
+from .checkpoint import Checkpoint
 
 
 class DepressionAssessmentPipeline(Pipeline):
-    """Takes what `dsg assess` takes, or a dataset row, and returns what `dsg assess` writes as JSON.
+    """Takes what `Assessor` takes, and returns what `dsg assess` writes as JSON. A list is several interviews.
 
     Keyword arguments are that command's options, such as `participant_only=True` or `llm="openai:MODEL"`.
     """
@@ -23,27 +21,27 @@ class DepressionAssessmentPipeline(Pipeline):
     _load_tokenizer = False
     _load_image_processor = False
     _load_feature_extractor = False
+    _latest: tuple[dict[str, Any], Assessor] | None = None
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return options, {}, {}
 
-    def preprocess(
-        self, interview: str | Path | Row, embedder: str | None = None, **options: Any
-    ) -> tuple[Assessor, Row]:
+    def preprocess(self, interview: Source, embedder: str | None = None, **options: Any) -> Assessment:
+        """All the work is here, since the steps between an interview and its tensors cannot be batched by a loader."""
         self.processor.load_embedder(embedder)
-        checkpoint = Checkpoint(self.model, self.processor, Baselines.load(locate(self.model.name_or_path)))
-        assessor = Assessor(checkpoint, **options)
-        row = {"caveat": ""} | interview if isinstance(interview, dict) else assessor.read(interview)
-        return assessor, row if row.get("summarized_by") else assessor.summarize([row])[0]
+        if self._latest is None or self._latest[0] != options:
+            self._latest = options, Assessor(Checkpoint.of(self.model, self.processor), **options)
+        return self._latest[1](interview)
 
-    def _forward(self, inputs: tuple[Assessor, Row]) -> Assessment:
-        assessor, row = inputs
-        return assessor.assess(row)
-
-    def postprocess(self, assessment: Assessment) -> Assessment:
+    def _forward(self, assessment: Assessment) -> Assessment:
         return assessment
 
-    def get_iterator(self, inputs: Any, _workers: int, _batch_size: int, *parameters: dict[str, Any]) -> Any:
+    def postprocess(self, assessment: Assessment) -> dict[str, Any]:
+        return assessment.to_dict()
+
+    def get_iterator(
+        self, inputs: Any, _workers: int, _batch_size: int, *parameters: dict[str, Any]
+    ) -> Iterator[dict[str, Any]]:
         """Interviews are no tensors for a `DataLoader` to collate."""
         return (self.run_single(interview, *parameters) for interview in inputs)
 

@@ -1,87 +1,95 @@
-"""`dsg run`: prepare, summarize, train, evaluate and report, each only if its inputs have changed."""
+"""`dsg run` after screening: summarize, train, evaluate and report, each only if its inputs have changed."""
 
 import json
-from collections.abc import Callable
+import logging
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace as Predicted
 
-from tqdm.auto import tqdm
-
-from datasets_dsg.evidence import judge_for
-from datasets_dsg.folder import read_dataset, read_manifest
-from datasets_dsg.languages.identify import language_of
-from datasets_dsg.private_files import write_private
+from datasets_dsg.findings import Finder
+from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.summaries import Summarizer
 from modeling_dsg import DsgError
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import digest
 
-from .assessment.build import assess_row
-from .checkpoint.corpus import Corpus, rows_of
-from .checkpoint.folder import training_record
+from .assessment.build import build_assessment
+from .assessment.record import Assessment
+from .checkpoint import SummarizedDataset, read_record
 from .evaluation.run import Evaluation
 from .hub.card import write_card
-from .report import ReportFolder, file_names
+from .screen import Screening
 from .summarize import summarize
+from .training.job import TrainingJob, check_replaceable
+from .training.options import TrainOptions
 from .training.partition import partition
-from .training.recipes import TrainOptions
-from .training.run import Training, check_replaceable
 
-RECORD = ".run.json"
+MODEL, EARLIER_MODELS = "model", "earlier-models"
+logger = logging.getLogger(__name__)
 
 
-def run_prepared(
-    out: Path, summarizer: Summarizer, options: TrainOptions, keep_failed: bool, say: Callable[[str], object]
-) -> tuple[dict[str, Any], ReportFolder]:
-    """Everything after `prepare` has filled `out/data`. Returns the metrics and the reports."""
-    data, model = out / "data", out / "model"
-    _check_ahead(data, model, options)
-    if not summarize(data, summarizer, keep_failed):
-        say("The summaries are up to date.")
+def run(screening: Screening, summarizer: Summarizer, options: TrainOptions, keep_failed: bool = False) -> dict:
+    out, dataset, model = screening.out, screening.dataset, screening.out.path / MODEL
+    _check_ahead(screening, options)
+    screening.add_findings(Finder(summarizer.options))
+    if not summarize(dataset.path, summarizer, keep_failed):
+        logger.info("The summaries are up to date.")
+    dataset = screening.dataset = type(dataset)(dataset.path)
 
-    corpus = Corpus.read(data)
-    training = Training(corpus, options)
-    if training.is_done(model):
-        say("The model is up to date.")
-    else:
-        if earlier := training_record(model):
-            kept = out / "earlier-models" / earlier["digest"][:12]
-            if not kept.exists():
-                kept.parent.mkdir(mode=0o700, exist_ok=True)
-                model.rename(kept)
-            say(f"The data or the settings changed. The earlier model is kept in {kept}")
-        training.run(model)
-        (out / RECORD).unlink(missing_ok=True)
+    summarized = SummarizedDataset(dataset.manifest, dataset.interviews)
+    job = TrainingJob(summarized, options)
+    trained = _train(job, model)
 
-    reports = ReportFolder(out / "reports")
-    wanted = digest(training.digest, corpus.manifest.splits)
-    record = json.loads((out / RECORD).read_bytes()) if (out / RECORD).exists() else {}
-    reports.entries = record.get("reports", [])
-    outputs = [out / "predictions.csv", out / "metrics.json", *reports.files]
-    if record.get("digest") == wanted and all(path.exists() for path in outputs):
-        return json.loads((out / "metrics.json").read_bytes()), reports
-
-    evaluation = Evaluation(model, data, embedder=options.embedder)
-    results = evaluation.run(out)
+    key = digest(job.digest, dataset.manifest.splits)
+    if not trained and screening.reports.files.is_current(screening.key(key)):
+        screening.repair_pages()
+        return json.loads((out.path / "metrics.json").read_bytes())
+    tests = Evaluation(model, dataset.path, embedder=options.embedder)
+    results, predicted = tests.run(out.path), []
+    for trial in tests.trials(out.path):
+        own = [one for one in dataset.interviews if one.id in {row["id"] for row in trial.rows}]
+        for one, prediction in zip(own, trial.checkpoint.predict(own), strict=True):
+            predicted.append(Predicted(interview=one, checkpoint=trial.checkpoint, prediction=prediction))
     write_card(model, results)
-    # CMDC tests some people twice. They get one report.
-    tested = {row["id"]: (row, trial.checkpoint) for trial in evaluation.trials(out) for row in trial.rows}
-    reports = ReportFolder(out / "reports", file_names(tested))
-    reports.remove_earlier_reports()
-    for row, checkpoint in tqdm(tested.values(), "Writing reports", unit="report", delay=2):
-        reports.add(assess_row(row, checkpoint))
-    reports.write_index()
-    write_private(out / RECORD, json.dumps({"digest": wanted, "reports": reports.entries}))
-    return results, reports
+    screening.write_reports(_assessments(screening, job, predicted), screening.key(key))
+    # The last release listed its reports there.
+    out.remove([".run.json"], keep_changed=False)
+    return results
 
 
-def _check_ahead(data: Path, model: Path, options: TrainOptions) -> None:
+def _check_ahead(screening: Screening, options: TrainOptions) -> None:
     """Whatever would stop a later step should do so before the LLM's long pass."""
-    check_replaceable(model, overwrite=True)
-    manifest, rows = read_manifest(data), rows_of(read_dataset(data))
-    parts = partition(rows, manifest, options.cv)
-    if not parts.folds and "test" not in manifest.splits:
+    out, dataset = screening.out, screening.dataset
+    check_replaceable(out.path / MODEL, overwrite=True)
+    if not partition(dataset.interviews, dataset.manifest, options.cv).folds and "test" not in dataset.manifest.splits:
         raise DsgError("Nobody is in the test split. Give the source a split column with test rows, or pass --cv 5.")
     find_pretrained(options.embedder)
-    for language in {language_of(row["text"]) for row in rows}:
-        judge_for(language)
+
+
+def _train(job: TrainingJob, model: Path) -> bool:
+    if job.is_done(model):
+        logger.info("The model is up to date.")
+        return False
+    with OutputFolder(model):
+        earlier = read_record(model)
+    if earlier and earlier.digest != job.digest:
+        kept = model.parent / EARLIER_MODELS / (earlier.digest[:12] or "fine-tuned")
+        if not kept.exists():
+            kept.parent.mkdir(mode=0o700, exist_ok=True)
+            model.rename(kept)
+        logger.info("The data or the settings changed. The earlier model is kept in %s", kept)
+    job.run(model)
+    write_card(model)
+    return True
+
+
+def _assessments(screening: Screening, job: TrainingJob, predicted: Sequence[Predicted]) -> Iterator[Assessment]:
+    # CMDC tests some people twice. They get one report.
+    tested = {own.interview.id: own for own in predicted}
+    trained_on = {interview.id for interview in job.partition.interviews}
+    for interview in screening.dataset.interviews:
+        if own := tested.get(interview.id):
+            yield build_assessment(interview, own.checkpoint, own.prediction, redacted=screening.redacted)
+        else:
+            reason = "used_for_training" if interview.id in trained_on else "not_tested"
+            yield build_assessment(interview, withheld=[reason], redacted=screening.redacted)

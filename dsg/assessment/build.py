@@ -1,117 +1,156 @@
-"""What a report says about one interview, as plain data: the score, the evidence and the flag."""
+"""Puts an interview's findings, summaries and estimate into its assessment. It loads no model."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from datasets_dsg.evidence import Quote, check_self_harm, find_item_evidence
-from datasets_dsg.interview import FRAME_MODALITIES
+from datasets_dsg.builders import BUILDERS
+from datasets_dsg.finding import Finding, Findings
+from datasets_dsg.interview import FRAME_MODALITIES, Interview
 from datasets_dsg.languages.identify import prompt_language
 from datasets_dsg.languages.wording import wording
 from datasets_dsg.summaries.support import check_summary
-from modeling_dsg.ragged import has_input
-from modeling_dsg.scales import BAND_NAMES, band_index, get_scale, is_positive, whole_points
+from modeling_dsg.scales import ITEMS, SCALES, get_scale
 
-from ..checkpoint.applicability import reasons_for_no_score, similarities
-from ..checkpoint.corpus import Row
-from ..checkpoint.examples import Examples, without
-from ..checkpoint.folder import Checkpoint, predict
+from ..checkpoint import Checkpoint, Prediction
+from .record import Assessment, HeldOut, Item, ModelFacts, Quote, Screening, Sentence, Severity, TranscriptTurn
 
-REPORT_FORMAT = 1
-Assessment = dict[str, Any]
-_NO_SCORE = dict.fromkeys(("prediction", "low", "high", "band", "screening", "severity", "contributions"))
+VERSION = 1
 
 
-def assess_row(row: Row, checkpoint: Checkpoint | None, withheld: Sequence[str] = (), caveat: str = "") -> Assessment:
-    """`row` is a dataset row, with or without summaries. `withheld` gives reasons, if any, not to score it."""
-    language = prompt_language(row["text"])
-    flag = check_self_harm(row["text"], row["questions"])
-    items = find_item_evidence(row["text"], row["questions"], get_scale(row["scale"]).items)
-    reasons, scores = [*withheld, *["no_model"] * (checkpoint is None)], _NO_SCORE
-    if checkpoint and not reasons:
-        reasons, scores = _scores(row, checkpoint)
-    # Stage 2 was written for both outcomes. Without a score, the LLM's own estimate picks one.
-    positive = scores["screening"]["positive"] if scores["screening"] else is_positive(row.get("zero_shot_score") or 0)
+def gravity_of(findings: Findings | None) -> str:
+    """What `Assessment.gravity` will be."""
+    return "not checked" if findings is None else findings.level if findings.flagged else findings.flag
+
+
+def build_assessment(
+    interview: Interview,
+    checkpoint: Checkpoint | None = None,
+    prediction: Prediction | None = None,
+    withheld: Sequence[str] = (),
+    redacted: bool = False,
+) -> Assessment:
+    """`withheld` gives reasons, as keys into the wording, why there is no score."""
+    language, scale = prompt_language(interview.texts), get_scale(interview.scale)
+    findings = interview.findings or Findings()
+    transcript = [
+        TranscriptTurn(
+            turn=number, text=turn.text, question=turn.question, start=_seconds(turn.start), end=_seconds(turn.end)
+        )
+        for number, turn in enumerate(interview.turns, 1)
+    ]
+
+    def quotes(found: Sequence[Finding]) -> list[Quote]:
+        return [
+            Quote(
+                turn=own.turn,
+                text=interview.words_at(own),
+                start=transcript[own.turn - 1].start,
+                end=transcript[own.turn - 1].end,
+                offset=own.start,
+                level=own.level,
+            )
+            for own in found
+        ]
+
+    reasons = [*withheld, *(prediction.no_score_reasons if prediction else ())]
+    shown = None if reasons else prediction
+    caveats = [interview.caveat, checkpoint.record.caveat if checkpoint else ""]
+    return Assessment(
+        id=interview.id,
+        person=interview.person or interview.id,
+        visit=interview.visit,
+        visit_number=interview.visit_number,
+        language=language,
+        simulated=interview.simulated,
+        redacted=redacted,
+        statement=wording(language)["statement_binary" if scale.is_binary else "statement"],
+        scale=scale.name,
+        scale_definition=None if SCALES.get(scale.name) == scale else scale.definition,
+        self_harm=findings.flag if interview.findings else "not checked",
+        self_harm_level=findings.level,
+        self_harm_quotes=quotes(findings.flagged),
+        unchecked=list(findings.unchecked),
+        label=interview.score,
+        no_score_reasons=reasons,
+        model=_model_facts(checkpoint, interview) if checkpoint else None,
+        items=[
+            Item(
+                name=name,
+                status=findings.status(name),
+                quotes=quotes(findings.supporting(name)),
+                earlier=quotes(findings.earlier(name)),
+            )
+            for name in ITEMS
+        ],
+        findings=list(findings.found),
+        notes=[*filter(None, dict.fromkeys(caveats)), *interview.repairs],
+        transcript=transcript,
+        **_estimate(shown),
+        **_summaries(interview, shown),
+    )
+
+
+def _seconds(time: float) -> float | None:
+    return time if math.isfinite(time) else None
+
+
+def _estimate(prediction: Prediction | None) -> dict[str, Any]:
+    if prediction is None:
+        return {}
+    chance, bands = prediction.p_positive, prediction.band_probabilities
+    return {
+        "prediction": prediction.score,
+        "low": prediction.low,
+        "high": prediction.high,
+        "band": prediction.band,
+        "screening": None if chance is None else Screening(positive=chance > 0.5, probability=chance),
+        "severity": Severity(band=max(bands, key=bands.__getitem__), probabilities=bands) if bands else None,
+        "stages_disagree": prediction.stages_disagree,
+        "contributions": prediction.contributions,
+    }
+
+
+def _summaries(interview: Interview, prediction: Prediction | None) -> dict[str, Any]:
+    if (summaries := interview.summaries) is None:
+        return {}
+    # Stage 2 was written for both outcomes. Without a model's choice, the LLM's own ratings pick one.
+    positive = prediction.screened_positive if prediction else None
+    if positive is None:
+        positive = bool(SCALES["phq9"].is_positive(summaries.zero_shot_score or 0))
     stages = {
         "screening": "screening",
         "severity": f"severity_{'positive' if positive else 'negative'}",
         "note": "note",
     }
-    summaries = {
-        stage: [asdict(sentence) for sentence in check_summary(row.get(f"summary_{column}") or "", row["text"])]
-        for stage, column in stages.items()
-    }
     return {
-        "format_version": REPORT_FORMAT,
-        "id": row["id"],
-        "language": language,
-        "simulated": row["simulated"],
-        "statement": wording(language)["statement"],
-        "scale": row["scale"],
-        "self_harm": flag.status,
-        "self_harm_quotes": [_quote(quote, row) for quote in flag.quotes],
-        **scores,
-        "no_score_reasons": reasons,
-        "stages_disagree": _disagree(scores),
-        "items": [{**asdict(item), "quotes": [_quote(quote, row) for quote in item.quotes]} for item in items],
-        "summaries": summaries,
-        "summary_problem": row.get("summary_problem"),
-        "model": checkpoint and _model_facts(checkpoint, row),
-        "notes": [
-            *filter(None, dict.fromkeys([caveat, checkpoint and checkpoint.training["caveat"]])),
-            *row["repairs"],
-        ],
-        "transcript": [_quote(Quote(turn, text), row) for turn, text in enumerate(row["text"], 1)],
+        "summaries": {
+            stage: [
+                Sentence(text=own.text, turns=own.turns, verdict="supported" if own.turns else "unsupported")
+                for own in check_summary(summaries.texts[f"summary_{column}"] or "", interview.texts)
+            ]
+            for stage, column in stages.items()
+        },
+        "summary_problem": summaries.summary_problem,
     }
 
 
-def _quote(quote: Quote, row: Row) -> dict[str, Any]:
-    index = quote.turn - 1
-    return asdict(quote) | {"start": row["start"][index], "end": row["end"][index], "question": row["questions"][index]}
-
-
-def _scores(row: Row, checkpoint: Checkpoint) -> tuple[list[str], dict[str, Any]]:
-    examples = Examples.encode([row], checkpoint.processor)
-    similarity = similarities(examples, checkpoint.baselines.ridge.centre)[0]
-    if reasons := reasons_for_no_score(row, similarity, checkpoint.training):
-        return reasons, _NO_SCORE
-    outputs = {name: values[0].tolist() for name, values in predict(checkpoint.model, examples.inputs).items()}
-    estimate = outputs["prediction"]
-    scores = _NO_SCORE | {
-        name: None if math.isnan(outputs[name]) else outputs[name] for name in ("prediction", "low", "high")
-    }
-    scores["band"] = BAND_NAMES[band_index(whole_points(estimate))]
-    if "screening" in outputs:
-        scores["screening"] = {"positive": outputs["screening"] > 0.5, "probability": outputs["screening"]}
-    if "severity" in outputs:
-        chances = dict(zip(BAND_NAMES, outputs["severity"], strict=True))
-        scores["severity"] = {"band": max(chances, key=chances.__getitem__), "probabilities": chances}
-    # How far the estimate moves when an input is left out. Gates and attention weights would not show that.
-    scores["contributions"] = {
-        name: estimate - float(predict(checkpoint.model, without(examples.inputs, [name]))["prediction"][0])
-        for name in checkpoint.model.config.inputs
-        if has_input(examples.inputs, name)[0]
-    }
-    return [], scores
-
-
-def _disagree(scores: dict[str, Any]) -> bool:
-    if scores["prediction"] is None:
-        return False
-    screening, severity = scores["screening"], scores["severity"]
-    by_screening = screening and screening["positive"] != is_positive(whole_points(scores["prediction"]))
-    return bool(by_screening or (severity and severity["band"] != scores["band"]))
-
-
-def _model_facts(checkpoint: Checkpoint, row: Row) -> dict[str, Any]:
-    training, config = checkpoint.training, checkpoint.model.config
-    return {
-        "corpus": "simulated" if training["simulated"] else training["corpus"],
-        "people": training["population"]["people"],
-        "held_out": training["held_out"],
-        "recipe": training["recipe"],
-        "calibrated": config.use_blend,
-        "llm": checkpoint.processor.summarized_by["llm"]["name"],
-        "missing_inputs": [name for name in FRAME_MODALITIES if name in config.modalities and not len(row[name])],
-    }
+def _model_facts(checkpoint: Checkpoint, interview: Interview) -> ModelFacts:
+    record, config = checkpoint.record, checkpoint.model.config
+    used = [name for name in FRAME_MODALITIES if name in config.modalities]
+    return ModelFacts(
+        corpus="simulated" if record.simulated else record.corpus,
+        corpus_title=BUILDERS[record.corpus].title if record.corpus in BUILDERS else "",
+        people=record.population.people,
+        held_out=HeldOut(**asdict(record.held_out)) if record.held_out else None,
+        recipe=record.recipe,
+        calibrated=config.use_blend,
+        llm=checkpoint.processor.summarized_by["llm"]["name"],
+        missing_inputs=[name for name in used if not len(getattr(interview, name).values)],
+        digest=f"{record.digest}-{record.fold}" if record.fold else record.digest,
+        network_share=record.network_share,
+        error_of_change=record.error_of_change,
+        change_people=record.change_people,
+        trained_on_this_interview=checkpoint.role_of(interview) == "trained",
+    )

@@ -6,11 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from datasets_dsg.finding import Finding, Flag, Level, Place, Status
+from datasets_dsg.finding import FLAGS, LEVELS, Finding, Flag, Level, Place, Status
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import ITEMS, Scale, get_scale
 
 REPORT_FORMAT = 2
+# The order of every list of interviews.
+GRAVITIES = (*LEVELS[:-1], *FLAGS[1:])
 
 
 class _Record(BaseModel):
@@ -83,6 +85,8 @@ class ModelFacts(_Record):
     calibrated: bool
     llm: str
     missing_inputs: list[str]
+    # Empty for a user's own data.
+    corpus_title: str = ""
     # The same for two reports exactly when the same training made their estimates.
     digest: str = ""
     network_share: float | None = None
@@ -109,6 +113,7 @@ class Assessment(_Record):
     visit_number: int = 0
     language: str
     simulated: bool
+    redacted: bool = False
     statement: str
     scale: str
     # Only for a scale from the user's own file.
@@ -147,6 +152,11 @@ class Assessment(_Record):
     def outcome(self) -> Scale:
         """The scale that `scale` names."""
         return Scale.from_definition(self.scale_definition) if self.scale_definition else get_scale(self.scale)
+
+    @property
+    def gravity(self) -> str:
+        """The level if the flag is raised, and otherwise the flag: one of `GRAVITIES`."""
+        return self.self_harm_level if self.self_harm == "raised" else self.self_harm
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -10,7 +10,8 @@ def add_options(parser: Parser) -> None:
         "interviews", metavar="INTERVIEW", nargs="+", help="a transcript, a folder or a corpus's archive"
     )
     add_out(parser, "DIR")
-    parser.add_argument("--model", help="without one: summaries and evidence, but no score")
+    parser.add_argument("--model", help="a folder or Hub name; without one, a capable LLM's ratings give the estimate")
+    parser.add_argument("--revision", help="a branch, tag or commit of a model on the Hub")
     for add in (add_preset, add_embedder, add_interview_options, add_llm_options):
         add(parser)
 
@@ -19,18 +20,16 @@ def execute(options: Options) -> None:
     from datasets_dsg import ReadOptions
     from modeling_dsg import DsgError
 
+    from ..assess import check_names, write_reports
     from ..assessment.assessor import Assessor
-    from ..checkpoint.folder import Checkpoint
     from ..report import ReportFolder
 
+    check_names(options["interviews"])
     reports = ReportFolder(options["out"])
-    reports.check_names(options["interviews"])
-    checkpoint = Checkpoint.load(options["model"], options.get("embedder")) if "model" in options else None
-    assessor = Assessor(
-        checkpoint, "keep_failed" in options, **given_fields(options, ReadOptions), **llm_options(options)
-    )
-    problems = list(assessor.write_reports(options["interviews"], reports))
-    reports.write_index()
-    say(reports.describe())
-    if problems:
-        raise DsgError("\n".join(problems))
+    model = {name: options.get(name) for name in ("model", "embedder", "revision")}
+    settings = given_fields(options, ReadOptions) | llm_options(options) | model
+    assessor = Assessor.from_pretrained(keep_failed="keep_failed" in options, **settings)
+    reported = write_reports(assessor, options["interviews"], reports)
+    say(reports.describe(reported.ids))
+    if reported.problems:
+        raise DsgError(reported.describe_problems())

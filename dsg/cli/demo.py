@@ -1,9 +1,10 @@
 """run the whole job on a simulated cohort, with small models"""
 
+import shlex
 import shutil
 
 from . import run
-from .common import Options, Parser, add_out, at_least
+from .common import Options, Parser, add_out, at_least, say
 from .summarize import add_llm_options
 from .train import add_training_options
 
@@ -32,3 +33,4 @@ def execute(options: Options) -> None:
         shutil.rmtree(mark.parent)
     simulate_study(study, people, options.get("seed", 0))
     run.execute({"preset": "tiny", "source": study} | options)
+    say(f"To check, correct and sign the reports: dsg review {shlex.quote(str(options['out']))}")

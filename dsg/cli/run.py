@@ -1,4 +1,6 @@
-"""prepare, summarize, train, evaluate and report; resumes"""
+"""prepare, screen, summarize, train, evaluate and report; resumes"""
+
+from pathlib import Path
 
 from . import prepare
 from .common import Options, Parser, add_out, say
@@ -14,17 +16,19 @@ def add_options(parser: Parser) -> None:
 
 
 def execute(options: Options) -> None:
+    from datasets_dsg.outputs import OutputFolder
+
     from ..evaluation.display import describe_results
-    from ..run import run_prepared
+    from ..run import MODEL, run
+    from ..screen import DATA, Screening
     from ..summarize import chosen_summarizer
 
-    out = options["out"]
-    check_repository(options)
-    out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    prepare.execute(options | {"out": out / "data"})
-    summarizer = chosen_summarizer(**llm_options(options))
-    fitting = train_options(options, summarizer.options.llm)
-    results, reports = run_prepared(out, summarizer, fitting, "keep_failed" in options, say)
-    say(f"\n{describe_results(results)}\n")
-    push_model(out / "model", options)
-    say(reports.describe())
+    with OutputFolder(options["out"]) as out:
+        prepare.execute(options | {"out": out.path / DATA})
+        screening = Screening(out, Path(options["source"]).expanduser())
+        check_repository(options)
+        summarizer = chosen_summarizer(**llm_options(options))
+        results = run(screening, summarizer, train_options(options, summarizer.options.llm), "keep_failed" in options)
+        say(f"\n{describe_results(results)}\n")
+        push_model(out.path / MODEL, options)
+    say(screening.reports.describe(screening.ids))

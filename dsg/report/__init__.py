@@ -1,6 +1,6 @@
-"""Assessments as self-contained HTML pages and as JSON."""
+"""Assessments as self-contained HTML pages, as JSON, and as an index and a table."""
 
-from .folder import ReportFolder, file_names
+from .folder import ReportFolder
 from .page import render_report
 
-__all__ = ["ReportFolder", "file_names", "render_report"]
+__all__ = ["ReportFolder", "render_report"]

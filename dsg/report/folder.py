@@ -1,86 +1,217 @@
-"""A folder of reports, with an index that raised flags lead."""
+"""A folder of reports. Its index and screen.csv are always made from the reports that are there."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from datasets_dsg.evidence.self_harm import NOT_CHECKED, NOT_FOUND, RAISED
-from datasets_dsg.private_files import write_private
-from datasets_dsg.single import interview_name
-from modeling_dsg import DsgError
+from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.released_files import DATASET
+from modeling_dsg.errors import DsgError
 from modeling_dsg.store import digest
 
-from .page import GENERATOR, render_index, render_report
+from ..assessment.record import Assessment
+from ..spreadsheet import csv_text
+from .catalogue import Catalogue
+from .listing import Entry, describe_flags, gravest_first
+from .page import render_index, render_report
 
-INDEX = "index"
-_LISTED = ("id", "language", "simulated", "self_harm", "prediction", "low", "high", "band")
-
-
-def file_names(ids: Iterable[str]) -> dict[str, str]:
-    """A safe and distinct file name for each id of a dataset, also where letter case is ignored."""
-    names, taken = {}, {INDEX}
-    for name in sorted(ids):
-        safe = re.sub(r"[^\w.-]", "_", name).lstrip(".")[:60]
-        names[name] = safe if safe == name and safe.casefold() not in taken else f"{safe}-{digest(name)[:8]}"
-        taken.add(names[name].casefold())
-    return names
-
-
-def _is_ours(page: Path) -> bool:
-    return page.is_file() and GENERATOR.encode() in page.read_bytes()
+REPORTS, INDEX, TABLE = "reports", "index.html", "screen.csv"
+# The review page holds the lock for a moment after each correction.
+SECONDS_TO_WAIT = 20
+_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
+_LONGEST_NAME_BYTES = 200
+_SHINGLE = 16
 
 
 class ReportFolder:
-    def __init__(self, folder: Path, names: Mapping[str, str] | None = None) -> None:
-        self.folder, self.names = folder, names or {}
-        self.entries: list[dict[str, Any]] = []
+    """Change it only inside `with`.
 
-    def check_names(self, paths: Iterable[str | Path]) -> None:
-        """Refuse interviews whose reports would replace one another, the index, or somebody's own file."""
-        paths = list(paths)
-        owners: dict[str, object] = {INDEX: "the index page"} if len(paths) > 1 else {}
-        for path in paths:
-            name = interview_name(Path(path))
-            if name.casefold() in owners:
-                raise DsgError(
-                    f"{path} and {owners[name.casefold()]} would both be written to {name}.html. Rename one."
-                )
-            owners[name.casefold()] = path
-        for name in [interview_name(Path(path)) for path in paths] + [INDEX] * (len(paths) > 1):
-            page, data = self.folder / f"{name}.html", self.folder / f"{name}.json"
-            if (page.exists() or data.exists()) and not _is_ours(page):
-                raise DsgError(f"{data if data.exists() else page} is not a DSG report. Choose another --out.")
+    Args:
+        run: The folder above, if the caller holds its lock. screen.csv is written there.
+    """
 
-    def remove_earlier_reports(self) -> None:
-        for page in filter(_is_ours, self.folder.glob("*.html")):
-            page.with_suffix(".json").unlink(missing_ok=True)
-            page.unlink()
+    def __init__(self, path: str | Path, run: OutputFolder | None = None) -> None:
+        self.files, self._run = OutputFolder(path, SECONDS_TO_WAIT), run
+        self.path = self.files.path
+        self._catalogue = Catalogue(self.files)
+        self._taken: set[str] = set()
 
-    def add(self, assessment: Mapping[str, Any]) -> None:
-        name = self.names.get(assessment["id"], assessment["id"])
-        write_private(self.folder / f"{name}.html", render_report(assessment))
-        write_private(
-            self.folder / f"{name}.json", json.dumps(assessment, indent=1, ensure_ascii=False, allow_nan=False)
-        )
-        self.entries.append({key: assessment[key] for key in _LISTED} | {"file": name})
-        self.entries.sort(key=lambda entry: (RAISED, NOT_CHECKED, NOT_FOUND).index(entry["self_harm"]))
+    @classmethod
+    def within(cls, folder: str | Path) -> Self:
+        """The reports of a run or a screening, or else the folder itself."""
+        return cls(Path(folder, REPORTS) if Path(folder, REPORTS).is_dir() else folder)
 
-    def write_index(self) -> None:
-        if len(self.entries) > 1:
-            write_private(self.folder / f"{INDEX}.html", render_index(self.entries))
+    def __enter__(self) -> Self:
+        self.files.__enter__()
+        self._taken = {Path(INDEX).stem, *(entry.name.casefold() for entry in self.entries())}
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.files.__exit__(*error)
+
+    def paths(self) -> list[Path]:
+        """Every report's JSON file."""
+        return self._catalogue.paths()
+
+    def entries(self) -> list[Entry]:
+        """Of the reports that can be read, gravest first."""
+        self._catalogue.scan()
+        return gravest_first(self._catalogue.entries)
 
     @property
-    def files(self) -> list[Path]:
-        return [self.folder / f"{entry['file']}{suffix}" for entry in self.entries for suffix in (".html", ".json")]
+    def unreadable(self) -> dict[str, DsgError]:
+        """The reports that `entries` last left out, by their files' name."""
+        return self._catalogue.unreadable
 
-    def describe(self) -> str:
+    def path_of(self, interview_id: str) -> Path | None:
+        if interview_id not in self._catalogue.by_id:
+            self._catalogue.scan()
+        entry = self._catalogue.by_id.get(interview_id)
+        return self.path / f"{entry.name}.json" if entry else None
+
+    def assessment_of(self, interview_id: str) -> Assessment | None:
+        return Assessment.read(path) if (path := self.path_of(interview_id)) else None
+
+    def recording_of(self, interview_id: str) -> Path | None:
+        path = self.path_of(interview_id)
+        note = path and self.path / _file_names(path.stem)[2]
+        return Path(note.read_text("utf-8", "surrogateescape")) if note and note.is_file() else None
+
+    def files_of(self, interview_id: str) -> list[Path]:
+        """All that `remove` deletes when it keeps nothing."""
+        names = _file_names(path.stem) if (path := self.path_of(interview_id)) else ()
+        paths = [own for name in names for own in (self.path / name, *self.files.changed_copies(name))]
+        return list(filter(Path.is_file, paths))
+
+    def is_of_dataset(self, entry: Entry) -> bool:
+        """Whether `run` or `screen` wrote it."""
+        written = self.files.written(f"{entry.name}.json")
+        return written is not None and written.source == DATASET
+
+    def check(self, report: Assessment, source: str = "") -> None:
+        """Refuse a report that would replace somebody's own file, or another interview's report."""
+        page, data, _ = names = _file_names(self._name_for(report.id))
+        self.files.check(names)
+        if (written := self.files.written(data)) is None or written.source == source == DATASET:
+            return
+        try:
+            earlier = Assessment.read(self.path / data)
+        except DsgError:
+            is_same = written.source == source or not self.files.is_intact(data)
+        else:
+            is_same = _is_same_interview(report, earlier, written.source in ("", source))
+        if not is_same:
+            raise DsgError(
+                f"{self.path / page} is the report on another interview named {report.id}. Rename this one, or "
+                "choose another --out."
+            )
+
+    def add(self, report: Assessment, source: str = "", recording: Path | None = None) -> None:
+        """`source` is `DATASET`, or a digest of where the interview was read from."""
+        self.check(report, source)
+        name = self._name_for(report.id)
+        page, data, note = _file_names(name)
+        if (written := self.files.written(data)) and written.source == DATASET:
+            source = DATASET
+        rendered = self._render(report)
+        self.files.hand_over([data], source)
+        self.files.write(data, report.to_json(), source)
+        self.files.write(page, rendered)
+        if recording:
+            self.files.write(note, str(recording.resolve()).encode("utf-8", "surrogateescape"))
+        else:
+            self.files.remove([note])
+        self._catalogue.note(self.path / data, report)
+        self._taken.add(name.casefold())
+
+    def remove(self, ids: Iterable[str], keep_changed: bool = False) -> None:
+        """Delete these reports and whatever lists them. Corrections stay."""
+        for interview_id in ids:
+            if path := self.path_of(interview_id):
+                copies = [] if keep_changed else self.files_of(interview_id)
+                self.files.remove(_file_names(path.stem), keep_changed)
+                for copy in copies:
+                    copy.unlink(missing_ok=True)
+        self.refresh()
+
+    def finish(self, key: str) -> None:
+        """Mark the dataset's reports as made with this key. Pages change with corrections, so only the data has it."""
+        self.files.finish(self.files.names(DATASET), key)
+
+    def stale_pages(self) -> list[str]:
+        """The ids whose page is missing or altered, or may lack a correction."""
+        corrections = self._catalogue.corrections
+        return [
+            entry.id
+            for entry in self.entries()
+            if corrections.path(entry.id).exists() or not self.files.is_intact(f"{entry.name}.html")
+        ]
+
+    def refresh(self, ids: Collection[str] = ()) -> None:
+        """Write these interviews' pages again, and the index and screen.csv."""
+        entries, ids = self.entries(), set(ids)
+        for entry in entries:
+            if entry.id in ids and self.files.written(f"{entry.name}.json"):
+                self.files.write(f"{entry.name}.html", self._render(Assessment.read(self.path / f"{entry.name}.json")))
+        if len(entries) + len(self.unreadable) > 1 or self.files.written(INDEX):
+            self.files.write(INDEX, render_index(entries, list(self.unreadable)))
+            self._catalogue.save()
+        self._write_table(entries)
+
+    def describe(self, ids: Collection[str]) -> str:
         """For the terminal: ids and paths, and none of anybody's words."""
-        flagged = [entry["id"] for entry in self.entries if entry["self_harm"] == RAISED]
-        lines = [f"SELF-HARM FLAG raised for {len(flagged)}: {', '.join(flagged)}"] * bool(flagged)
-        if unscored := sum(entry["prediction"] is None for entry in self.entries):
-            lines.append(f"No score for {unscored} of {len(self.entries)}. Each report says why.")
-        if len(self.entries) > 1:
-            lines.append(f"{len(self.entries)} reports are listed in {self.folder / INDEX}.html")
-        return "\n".join([*lines, *(f"Report: {path}" for path in self.files[:1])])
+        entries, ids = self.entries(), set(ids)
+        own = [entry for entry in entries if entry.id in ids]
+        lines = list(map(str, self.unreadable.values()))
+        lines.append(describe_flags({entry.id: entry.gravity for entry in own}))
+        if others := sum(entry.is_flagged for entry in entries if entry.id not in ids):
+            lines.append(f"{others} more of this folder's reports have the flag raised.")
+        if unscored := sum(entry.prediction is None for entry in own):
+            lines.append(f"No score for {unscored} of {len(own)}. Each report says why.")
+        if len(entries) > 1:
+            lines.append(f"{len(entries)} reports are listed in {self.path / INDEX}")
+        scored_first = sorted(own, key=lambda entry: entry.prediction is None)
+        lines += [f"Report: {self.path / entry.name}.html" for entry in scored_first[:1]]
+        return "\n".join(filter(None, lines))
+
+    def _render(self, report: Assessment) -> str:
+        return render_report(report, self._catalogue.review_of(report))
+
+    def _write_table(self, entries: list[Entry]) -> None:
+        rows = [entry.columns for entry in entries if self.is_of_dataset(entry)]
+        run = self._run or OutputFolder(self.path.resolve().parent)
+        if self._run or (self.path.resolve().name == REPORTS and run.written(TABLE)):
+            table = csv_text(rows).encode()
+            # Only a change needs the lock, which a run may hold for hours.
+            if not run.is_intact(TABLE) or (run.path / TABLE).read_bytes() != table:
+                with nullcontext() if self._run else run:
+                    run.write(TABLE, table)
+
+    def _name_for(self, interview_id: str) -> str:
+        """A file name that is safe and distinct on every system, also where letter case is ignored."""
+        if entry := self._catalogue.by_id.get(interview_id):
+            return entry.name
+        is_plain = 0 < len(interview_id.encode()) <= _LONGEST_NAME_BYTES and not _UNSAFE.search(interview_id)
+        if is_plain and interview_id.casefold() not in self._taken:
+            return interview_id
+        return f"{_UNSAFE.sub('_', interview_id[:40])}-{digest(interview_id)[:8]}"
+
+
+def _file_names(name: str) -> tuple[str, str, str]:
+    """The page, the data, and the note of where the recording lies, which a shared report should not carry."""
+    return f"{name}.html", f"{name}.json", f"recordings/{name}.txt"
+
+
+def _is_same_interview(report: Assessment, earlier: Assessment, same_place: bool) -> bool:
+    """The same words; or from the same place, mostly the same words, as after a correction or another --participant."""
+    words, earlier_words = (" ".join(turn.text for turn in own.transcript) for own in (report, earlier))
+    if words == earlier_words or not same_place:
+        return words == earlier_words
+    own, known = _shingles(words), _shingles(" ".join([earlier_words, *(t.question for t in earlier.transcript)]))
+    return 2 * len(own & known) > min(len(own), len(_shingles(earlier_words)))
+
+
+def _shingles(text: str) -> set[str]:
+    return {text[start : start + _SHINGLE] for start in range(max(1, len(text) - _SHINGLE + 1))}

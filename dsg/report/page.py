@@ -1,67 +1,96 @@
 """Renders the pages. Everything that a person or an LLM wrote is escaped."""
 
-import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from datasets_dsg.languages.wording import wording
-from modeling_dsg.scales import BAND_NAMES, BAND_STARTS, get_scale, whole_points
+from datasets_dsg.released_files import REPORT_MARK
 
-GENERATOR = '<meta name="generator" content="DSG">'
+from ..assessment.record import Assessment, Item, Quote, Sentence
+from .listing import Entry
+from .numbers import ShownScale, clock, percent
+from .reviewed import Review
 
+VERSION = 1
 
-def _clock(seconds: float) -> str:
-    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
-
-
-def _percent(chance: float) -> str:
-    """Never 0% or 100%, which no model can know."""
-    return "<1%" if chance < 0.01 else ">99%" if chance > 0.99 else f"{chance:.0%}"
-
-
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    auto_reload=False,
 )
-# The interval is rounded outwards, so that what is shown covers at least as much.
-_TEMPLATES.filters |= {"clock": _clock, "percent": _percent, "whole": whole_points, "down": math.floor, "up": math.ceil}
-_TEMPLATES.filters["named"] = lambda key, names: names[key]
-_TEMPLATES.globals["generator"] = GENERATOR
+TEMPLATES.filters |= {"clock": clock, "percent": percent, "named": lambda key, names: names[key]}
+TEMPLATES.globals["generator"] = REPORT_MARK
 
 
-def in_brief(summaries: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Mapping[str, Any]]:
+@dataclass(frozen=True)
+class ShownItem:
+    name: str
+    # An item's status, or "unclear".
+    status: str
+    quotes: list[Quote]
+    earlier: list[Quote]
+
+
+def shown_item(item: Item, report: Assessment) -> ShownItem:
+    """The last item has all the flagged words, and never contradicts the banner."""
+    if item.name != "self_harm" or report.self_harm != "raised":
+        return ShownItem(item.name, item.status, item.quotes, item.earlier)
+    agrees = report.self_harm_level == "past" or (item.status == "reported" and report.self_harm_level != "possible")
+    earlier = {quote.place for quote in item.earlier}
+    quotes = {quote.place: quote for quote in [*report.self_harm_quotes, *item.quotes] if quote.place not in earlier}
+    return ShownItem(item.name, item.status if agrees else "unclear", list(quotes.values()), item.earlier)
+
+
+def in_brief(summaries: Mapping[str, Sequence[Sentence]]) -> list[Sentence]:
     """From each stage, the first supported sentence that says something new."""
-    chosen: list[Mapping[str, Any]] = []
+    chosen: list[Sentence] = []
     for sentences in summaries.values():
         for sentence in sentences:
-            if sentence["turns"] and all(
-                SequenceMatcher(None, sentence["text"], c["text"]).ratio() < 0.7 for c in chosen
-            ):
+            is_new = all(SequenceMatcher(None, sentence.text, other.text).ratio() < 0.7 for other in chosen)
+            if sentence.verdict == "supported" and is_new:
                 chosen.append(sentence)
                 break
     return chosen
 
 
-def render_report(assessment: Mapping[str, Any]) -> str:
-    scale = get_scale(assessment["scale"])
-    bands = zip(BAND_NAMES, BAND_STARTS, [*BAND_STARTS[1:], scale.max_score + 1], strict=True)
-    return _TEMPLATES.get_template("report.html").render(
-        report=assessment,
-        language=assessment["language"],
-        say=wording(assessment["language"]),
-        scale=scale,
-        bands=list(bands),
-        brief=in_brief(assessment["summaries"]),
+def context(report: Assessment, review: Review | None = None, language: str | None = None) -> dict[str, object]:
+    """What the macros of parts.html and corrections.html draw on."""
+    language = language or report.language
+    return {
+        "report": report,
+        "review": review or Review(report),
+        "language": language,
+        "say": wording(language),
+        "tell": wording(language, "review"),
+        "scale": report.outcome,
+        "shown": ShownScale(report.outcome, language),
+        "items": [shown_item(item, report) for item in report.items],
+        # Summaries that code wrote would repeat the list of items.
+        "brief": [] if report.summaries_by_code else in_brief(report.summaries),
+        "unchecked_turns": sorted({place.turn for place in report.unchecked}),
+    }
+
+
+def render_report(report: Assessment, review: Review | None = None) -> str:
+    return TEMPLATES.get_template("report.html").render(context(report, review))
+
+
+def render_index(entries: Sequence[Entry], unreadable: Sequence[str] = ()) -> str:
+    languages = {entry.language for entry in entries}
+    language = languages.pop() if len(languages) == 1 else "en"
+    return TEMPLATES.get_template("index.html").render(
+        entries=entries,
+        unreadable=unreadable,
+        language=language,
+        say=wording(language),
+        tell=wording(language, "review"),
+        shown_on=cache(partial(ShownScale, language=language)),
     )
-
-
-def render_index(entries: Sequence[Mapping[str, Any]]) -> str:
-    language = "zh" if all(entry["language"] == "zh" for entry in entries) else "en"
-    return _TEMPLATES.get_template("index.html").render(entries=entries, language=language, say=wording(language))

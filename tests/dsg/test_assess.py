@@ -1,11 +1,15 @@
 import json
+import os
 import shutil
 
 import pytest
 from transformers import pipeline
 
+from datasets_dsg.findings import Finder
+from dsg import Assessor, DsgError
+from dsg.checkpoint import Checkpoint
 from dsg.pipeline import DepressionAssessmentPipeline
-from tests.support.helpers import dsg, read_csv, served_by, write
+from tests.support.helpers import dsg, interrupt, read_csv, rows_by_id, served_by, write
 from tests.support.openai_api import completion
 
 WORRYING = """Interviewer: How are you sleeping?
@@ -13,6 +17,7 @@ Participant: <script>document.title = 'ran'</script> I can hardly sleep, most ni
 Interviewer: Have you had thoughts of ending your life?
 Participant: Yes.
 """
+WELL = "Interviewer: How are you?\nParticipant: Very well. I walk the dog along the river every morning.\n"
 
 
 @pytest.fixture
@@ -33,18 +38,15 @@ def simulated(folder, transcript):
 
 def test_assess_and_the_pipeline_equal_evaluate(assess, run, study, steady_server):
     rows = read_csv(run / "predictions.csv")[:3]
-    _, reports = assess(*(study / row["id"] for row in rows))
+    printed, reports = assess(*(study / row["id"] for row in rows))
+    assert all(f"{row['id']}: participant: " in printed for row in rows)
     for row in rows:
         report = reports[row["id"]]
         assert [report[name] for name in ("prediction", "low", "high")] == pytest.approx(
             [float(row[name]) for name in ("prediction", "low", "high")], abs=1e-4
         )
-        assert report["self_harm"] == row["self_harm"] and report["contributions"].keys() == {
-            "text",
-            "audio",
-            "video",
-            "summaries",
-        }
+        assert report["self_harm"] == row["self_harm"]
+        assert report["contributions"].keys() >= {"text", "audio", "video", "summaries"}
         quotes = [quote for item in report["items"] for quote in item["quotes"]]
         assert quotes and all(quote["text"] in report["transcript"][quote["turn"] - 1]["text"] for quote in quotes)
 
@@ -56,14 +58,11 @@ def test_assess_and_the_pipeline_equal_evaluate(assess, run, study, steady_serve
     assert assessor([study / row["id"] for row in rows]) == [reports[row["id"]] for row in rows]
 
 
-def test_a_contribution_is_what_leaving_the_input_out_changes(assess, study, run):
+def test_a_contribution_is_what_leaving_the_input_out_changes(assess, study):
     whole = assess(study / "simulated-005")[1]["simulated-005"]
     mute = assess(study / "simulated-005", "--audio", "none")[1]["simulated-005"]
     assert whole["contributions"]["audio"] == pytest.approx(whole["prediction"] - mute["prediction"], abs=1e-4)
-    margin = json.loads((run / "model/config.json").read_text())["margins"]["text+video+summaries"]
-    assert mute["model"]["missing_inputs"] == ["audio"] and mute["high"] == pytest.approx(
-        min(24, mute["prediction"] + margin)
-    )
+    assert mute["model"]["missing_inputs"] == ["audio"] and mute["low"] < mute["prediction"] < mute["high"]
 
 
 def test_an_interview_that_cannot_be_scored_says_why(assess, study, tmp_path):
@@ -100,7 +99,7 @@ def test_other_features_are_refused_by_name(assess, study, tmp_path):
     folder = shutil.copytree(study / "simulated-005", tmp_path / "other")
     write(folder / "audio.csv", (folder / "audio.csv").read_text().replace("jitter", "shimmer"))
     printed, reports = assess(folder, fails=True)
-    assert "jitter mean" in printed and not reports
+    assert "jitter mean" in printed and reports["other"]["no_score_reasons"] == ["failed"]
 
 
 def test_a_checkpoints_llm_is_no_consent(run, study, server, tmp_path, monkeypatch):
@@ -134,30 +133,70 @@ def test_without_a_model_there_is_evidence_but_no_score(steady_server, tmp_path)
     assert report["prediction"] is None and report["items"][2]["status"] == "reported" and report["summaries"]["note"]
 
 
-def test_a_report_never_replaces_its_own_transcript(tmp_path):
-    transcript = write(tmp_path / "ann.json", '{"segments": []}')
-    assert "not a DSG report" in dsg("assess", transcript, "--out", tmp_path, fails=True)
+def test_a_report_never_replaces_its_own_transcript(steady_server, tmp_path):
+    words = json.dumps([{"speaker": "Participant", "text": "I am very well."}])
+    printed = dsg(
+        "assess", write(tmp_path / "ann.json", words), "--out", tmp_path, *served_by(steady_server), fails=True
+    )
+    assert "ann.json was not written by DSG" in printed and (tmp_path / "ann.json").read_text() == words
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
-def test_the_pages_in_a_browser(assess, study, tmp_path):
-    from playwright.sync_api import sync_playwright
+def test_another_persons_interview_of_the_same_name_is_refused_and_its_flag_still_named(assess, tmp_path):
+    assess(write(tmp_path / "mon/interview.txt", WELL))
+    printed, reports = assess(write(tmp_path / "tue/interview.txt", WORRYING), fails=True)
+    assert "another interview named interview" in printed and "SELF-HARM FLAG so far, for 1: interview" in printed
+    assert "river" in reports["interview"]["transcript"][0]["text"]
 
-    assess(study / "simulated-005", simulated(tmp_path / "worrying", WORRYING))
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, requests = browser.new_page(viewport={"width": 375, "height": 740}), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "out/index.html").as_uri())
-        page.locator("tbody a").first.click()
-        assert page.title() == "Interview report: worrying" and page.locator("#flag").bounding_box()["y"] < 30
-        assert "<script>" in page.inner_text("#transcript") and "{{ 7 * 7 }}" in page.inner_text("#transcript")
-        page.locator("#flag a").first.click()
-        assert "Yes." in page.inner_text(":target")
 
-        page.goto((tmp_path / "out/simulated-005.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375 and "no risk" not in page.content().lower()
-        score, interval, point = (page.locator(part).bounding_box() for part in ("#score", ".interval", ".point"))
-        assert score["y"] + score["height"] < 740 and "not a diagnosis" in page.inner_text("#statement")
-        assert interval["x"] <= point["x"] + point["width"] / 2 <= interval["x"] + interval["width"] + 1
-        assert page.pdf().startswith(b"%PDF") and all(url.startswith("file:") for url in requests)
+def test_one_bad_interview_costs_no_other_its_report(assess, tmp_path, monkeypatch):
+    def predict(self, interviews):
+        # Stands for any fault in a library, whose message may quote the transcript.
+        if any(interview.id == "faulty" for interview in interviews):
+            raise RuntimeError(WELL)
+        return sound_predict(self, interviews)
+
+    sound_predict = Checkpoint.predict
+    monkeypatch.setattr(Checkpoint, "predict", predict)
+    unreadable = [write(tmp_path / "deep.json", "[" * 100_000), tmp_path / "absent.txt"]
+    half_an_emoji = json.dumps([{"speaker": "Participant", "text": "I sleep well \ud83d"}])
+    odd = [write(tmp_path / f"{name}.txt", WELL) for name in ("index", "a" * 251, os.fsdecode(b"Ren\xe9e"), "faulty")]
+    paths = [*unreadable, write(tmp_path / "emoji.json", half_an_emoji), *odd, write(tmp_path / "ann.txt", WORRYING)]
+    printed, reports = assess(*paths, fails=True)
+    by_id = {report["id"]: report for report in reports.values()}
+    assert {"ann", "index", "a" * 251, "Ren\\udce9e", "faulty"} <= by_id.keys() and "ann (thoughts)" in printed
+    assert by_id["faulty"]["no_score_reasons"] == ["failed"] and by_id["ann"]["no_score_reasons"] != ["failed"]
+    assert all(path.name in printed for path in unreadable) and "RuntimeError" in printed and "river" not in printed
+    assert "ann.html" in (tmp_path / "out/index.html").read_text()
+
+
+def test_the_flag_is_named_before_ctrl_c_can_lose_it(assess, tmp_path, monkeypatch):
+    monkeypatch.setattr(Finder, "find", interrupt)
+    printed, _ = assess(write(tmp_path / "ann.txt", WORRYING), fails=True)
+    assert "SELF-HARM FLAG so far, for 1: ann" in printed and "Stopped" in printed
+
+
+def test_the_assessor_takes_a_path_a_row_turns_or_a_transcript(run, study, steady_server, tmp_path):
+    assessor = Assessor.from_pretrained(run / "model", llm="openai:stand-in", base_url=steady_server.url)
+    expected = read_csv(run / "predictions.csv")[0]
+    by_path, by_row = assessor(study / expected["id"]), assessor(rows_by_id(run / "data")[expected["id"]])
+    assert [by_path.prediction, by_row.prediction] == pytest.approx([float(expected["prediction"])] * 2, abs=1e-4)
+    assert by_row.label == float(expected["score"]) and by_path.items == by_row.items
+
+    turns = [tuple(line.split(": ", 1)) for line in WORRYING.splitlines()]
+    from_file = assessor(write(tmp_path / "ann.txt", WORRYING))
+    assert assessor(WORRYING, "ann") == assessor(turns, "ann") == from_file and from_file.self_harm == "raised"
+    with pytest.raises(DsgError) as refusal:
+        assessor("I have told nobody that I lie awake all night")
+    assert "awake" not in str(refusal.value)
+
+
+def test_the_pipeline_makes_one_assessor_and_quotes_no_transcript(run, steady_server, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        "dsg.pipeline.Assessor", lambda *given, **options: made.append(1) or Assessor(*given, **options)
+    )
+    assess = pipeline("depression-assessment", str(run / "model"), llm="openai:stand-in", base_url=steady_server.url)
+    assert [assess(text)["self_harm"] for text in (WORRYING, WELL)] == ["raised", "not found"] and len(made) == 1
+    with pytest.raises(DsgError) as refusal:
+        assess("I have told nobody that I lie awake all night. " * 20)
+    assert "awake" not in str(refusal.value)

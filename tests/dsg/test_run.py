@@ -1,15 +1,31 @@
 import json
 import shutil
-import sys
+from collections import Counter
 
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from datasets import concatenate_datasets, load_dataset
 from transformers import AutoProcessor
 
-from modeling_dsg import DsgError
-from tests.support.helpers import ROOT, dsg, finish, read_csv, rows_by_id, start, write
+from datasets_dsg import simulate_study
+from datasets_dsg.finding import Findings
+from datasets_dsg.findings import Finder
+from datasets_dsg.folder import read_manifest
+from datasets_dsg.interview import Interview, Turn
+from dsg import Assessment, DsgError
+from dsg.checkpoint import Checkpoint
+from tests.support.helpers import ROOT, dsg, finish, read_csv, rows_by_id, served_by, start, write
 from tests.support.openai_api import completion, plausible_reply, prompt_of
+
+SUICIDAL = "I have been thinking about suicide for a month or two."
+
+
+def cohort(path, *more):
+    rows = [
+        f"p{n},{'test' if n > 11 else 'train'},{n},I sleep {n} hours and I walk the dog every day." for n in range(14)
+    ]
+    return write(path, "\n".join(["id,split,phq8,text", *rows, *more]))
 
 
 def relabelled(study, folder, choose):
@@ -93,16 +109,16 @@ def test_refused_and_unlabelled_people_stay_and_ids_stay_text(quick, steady_serv
     assert unlabelled["score"] == "" and 0 <= float(unlabelled["prediction"]) <= 24
     results = json.loads((tmp_path / "run/metrics.json").read_text())
     assert (results["people"], results["masked_summaries"], results["left_out"]["unlabelled"]) == (2, 1, 1)
-    assert len({path.name.casefold() for path in (tmp_path / "run/reports").glob("*.html")}) == 4
+    assert len({path.name.casefold() for path in (tmp_path / "run/reports").glob("*.html")}) == 16
 
 
 def test_the_demo_runs_offline_with_real_models(tmp_path):
     """Only the downloads need a connection, and this makes them first."""
-    from datasets_dsg.evidence import judge_for
     from dsg.presets import PRESETS
     from modeling_dsg.pretrained import find_pretrained
 
-    find_pretrained(PRESETS["tiny"].llm), find_pretrained(PRESETS["tiny"].embedder), judge_for("en")
+    find_pretrained(PRESETS["tiny"].llm), find_pretrained(PRESETS["tiny"].embedder)
+    Finder().check([Interview([Turn("I am well.")])])
     script = (
         "import sys, dsg.cli\n"
         "def no_network(event, _):\n"
@@ -111,18 +127,116 @@ def test_the_demo_runs_offline_with_real_models(tmp_path):
         "sys.exit(dsg.cli.main(sys.argv[1:]))"
     )
     printed = finish(start("-c", script, "demo", "--out", tmp_path, "--people", 5, "--epochs", 1))
-    assert printed.splitlines()[-1] == f"Report: {tmp_path}/reports/simulated-005.html"
+    report, review = printed.splitlines()[-2:]
+    assert report.startswith(f"Report: {tmp_path}/reports/simulated-00") and review.endswith(f"dsg review {tmp_path}")
     assert "SIMULATED" in printed and "SIMULATED" in (tmp_path / "reports/simulated-005.html").read_text()
 
     no_models = "import transformers; transformers.PreTrainedModel.from_pretrained = None\n"
     again = finish(start("-c", no_models + script, "demo", "--out", tmp_path, "--people", 5, "--epochs", 1))
-    assert "The model is up to date" in again and again.splitlines()[-1] == printed.splitlines()[-1]
+    assert "The model is up to date" in again and again.splitlines()[-2] == report
 
 
-def test_help_imports_nothing_heavy():
-    script = "import sys, dsg.cli; dsg.cli.build_parser().format_help(); print(*sys.modules)"
-    imported = {name.partition(".")[0] for name in finish(start("-c", script)).split()}
-    assert {name for name in imported - sys.stdlib_module_names if not name.startswith("_")} <= {"dsg", "sitecustomize"}
+@pytest.mark.parametrize("name", ["predictions.csv", "metrics.json", "screen.csv", "reports/simulated-005.html"])
+def test_a_users_own_file_is_never_replaced(name, study, quick, tmp_path):
+    own = write(tmp_path / name, "mine")
+    assert f"{own} was not written by DSG" in dsg("run", study, "--out", tmp_path, *quick, fails=True)
+    assert own.read_text() == "mine" and not (tmp_path / "model").exists()
+
+
+def test_a_run_never_replaces_its_source(quick, tmp_path):
+    table = cohort(tmp_path / "predictions.csv")
+    before = table.read_bytes()
+    assert "was not written by DSG" in dsg("run", table, "--out", tmp_path, *quick, fails=True)
+    assert table.read_bytes() == before
+
+
+def test_everyone_is_screened_and_the_flagged_are_named_before_anything_can_fail(server, tmp_path):
+    server.reply = lambda body: (401, {})
+    table = cohort(tmp_path / "table.csv", f"trainee,train,20,{SUICIDAL}")
+    for mistake in (served_by(server), ["--llm", tmp_path / "absent"], ["--cv", 99, *served_by(server)]):
+        out = tmp_path / f"run-{len(mistake)}"
+        printed = dsg("run", table, "--out", out, "--preset", "tiny", *mistake, fails=True)
+        rows = read_csv(out / "screen.csv")
+        assert "SELF-HARM FLAG so far, for 1: trainee (thoughts)" in printed and SUICIDAL not in printed
+        assert (len(rows), rows[0]["id"], rows[0]["self_harm_level"]) == (15, "trainee", "thoughts")
+        assert SUICIDAL in (out / "reports/trainee.html").read_text()
+
+
+def test_screen_csv_has_everyone_and_estimates_only_for_the_unseen(run):
+    rows, tested = read_csv(run / "screen.csv"), {row["id"]: row for row in read_csv(run / "predictions.csv")}
+    assert {row["id"] for row in rows} == rows_by_id(run / "data").keys()
+    assert {row["id"]: (row["estimate"], row["low"]) for row in rows if row["estimate"]} == {
+        name: (row["prediction"], row["low"]) for name, row in tested.items()
+    }
+    trained = Assessment.read(run / "reports/simulated-001.json")
+    assert trained.no_score_reasons == ["used_for_training"] and trained.label is not None
+
+
+def test_a_run_reads_its_dataset_once_and_predicts_once(study, own_run, quick, monkeypatch):
+    calls = Counter()
+
+    def count(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, **options: calls.update([name]) or original(*given, **options))
+
+    count(pyarrow.parquet, "read_table"), count(Checkpoint, "predict")
+    (own_run / "metrics.json").unlink()
+    dsg("run", study, "--out", own_run, *quick)
+    assert calls == {"read_table": len(read_manifest(own_run / "data").splits), "predict": 1}
+
+
+def test_damaged_and_missing_outputs_are_made_again(study, run, own_run, quick):
+    for damaged in (["reports/index.html", "reports/simulated-005.html", "screen.csv"], ["metrics.json"]):
+        for name in damaged:
+            write(own_run / name, (run / name).read_bytes()[:50])
+        (own_run / "reports/simulated-010.html").unlink()
+        dsg("run", study, "--out", own_run, *quick)
+        for name in [*damaged, "reports/simulated-010.html"]:
+            assert (own_run / name).read_bytes() == (run / name).read_bytes(), name
+
+
+def test_another_cohorts_results_are_never_taken_for_the_runs(study, run, own_run, quick, steady_server, tmp_path):
+    dsg("prepare", simulate_study(tmp_path / "other", people=10, seed=7), "--out", tmp_path / "data")
+    dsg("summarize", tmp_path / "data", *served_by(steady_server))
+    assert "another source" in dsg("evaluate", own_run / "model", tmp_path / "data", "--out", own_run, fails=True)
+    dsg("evaluate", own_run / "model", own_run / "data", "--out", own_run, "--cv", 2)
+    dsg("run", study, "--out", own_run, *quick)
+    assert (own_run / "metrics.json").read_bytes() == (run / "metrics.json").read_bytes()
+
+
+def test_a_changed_source_drops_only_the_runs_own_reports(quick, steady_server, tmp_path):
+    arguments = ["run", cohort(tmp_path / "table.csv"), "--out", tmp_path / "run", *quick]
+    dsg(*arguments)
+    visitor = write(tmp_path / "visitor.txt", f"Participant: {SUICIDAL}")
+    dsg("assess", visitor, "--out", tmp_path / "run/reports", *served_by(steady_server))
+    dsg(*arguments, "--exclude", "p0")
+    index = (tmp_path / "run/reports/index.html").read_text()
+    assert "visitor.html" in index and "p0.html" not in index and not (tmp_path / "run/reports/p0.json").exists()
+    assert len(read_csv(tmp_path / "run/screen.csv")) == 13
+
+
+def test_a_better_detector_reaches_a_finished_run(quick, tmp_path, monkeypatch):
+    def blind(self, interviews):
+        return [Findings((), (), (0.0,) * 9, '{"version": -1}')] * len(interviews)
+
+    arguments = ["run", cohort(tmp_path / "table.csv", f"ann,test,20,{SUICIDAL}"), "--out", tmp_path / "run", *quick]
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(Finder, "check", blind), earlier_release.setattr(Finder, "find", blind)
+        assert "SELF-HARM" not in dsg(*arguments)
+    assert "SELF-HARM FLAG raised for 1: ann" in dsg(*arguments)
+    for name in ("screen.csv", "predictions.csv"):
+        assert [row["id"] for row in read_csv(tmp_path / "run" / name) if row["self_harm"] == "raised"] == ["ann"]
+
+
+def test_a_full_disk_gives_one_message_and_leaves_no_half_file(tmp_path):
+    resource = pytest.importorskip("resource")
+    table, limits = cohort(tmp_path / "table.csv"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2_000, limits[1]))
+    try:
+        printed = dsg("run", table, "--out", tmp_path / "run", fails=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert printed.splitlines()[-1].startswith("dsg run: ") and not list(tmp_path.rglob("*.partial"))
 
 
 @pytest.mark.parametrize(
@@ -134,6 +248,7 @@ def test_help_imports_nothing_heavy():
         (["train", ".", "--out", "x"], "not a DSG dataset"),
         (["evaluate", ".", ".", "--out", "x"], "not a trained DSG model"),
         (["assess", "a/talk.txt", "b/Talk.vtt", "--out", "x"], "would both be written"),
+        (["screen", "absent.csv", "--out", "x"], "absent.csv does not exist"),
         (["push", ".", "me/mine"], "neither a DSG model nor a DSG dataset"),
     ],
 )

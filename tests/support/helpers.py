@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from datasets_dsg import read_dataset
-from dsg.checkpoint.corpus import rows_of
+from datasets_dsg.folder import interviews_of
 from dsg.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -25,6 +25,10 @@ def dsg(*arguments, fails=False):
         status = main(list(map(str, arguments)))
     assert bool(status) == fails, printed.getvalue()
     return printed.getvalue()
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
 
 
 def start(*arguments, **environment):
@@ -69,7 +73,7 @@ def write(path, content, encoding="utf-8"):
 
 
 def rows_by_id(data):
-    return {row["id"]: row for row in rows_of(read_dataset(data))}
+    return {own.id: own.row() | {"split": own.split} for own in interviews_of(read_dataset(data))}
 
 
 def comparable(data):

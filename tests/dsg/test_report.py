@@ -1,0 +1,232 @@
+import json
+import re
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+
+from datasets_dsg.languages.wording import LANGUAGES, wording
+from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.released_files import DATASET
+from dsg import Assessment, DsgError, render_report
+from dsg.assessment.record import Sentence
+from dsg.report import ReportFolder
+from dsg.report.corrections import Correction, CorrectionStore, StatusChange
+from dsg.report.reviewed import Review
+from modeling_dsg.scales import ITEMS, load_scale
+from tests.support.helpers import ROOT, read_csv, write
+from tests.support.reports import assessment, said, scored
+
+WELL = said("I sleep well, and I walk the dog along the river every morning.", "sleep", "denied")
+DENIAL = said("Not these days.", "self_harm", "denied")
+FLAGGED = {
+    "urgent": [said("I have been putting tablets aside.", "self_harm", level="urgent")],
+    "thoughts": [said("I wish that I would not wake up.", "self_harm", level="thoughts")],
+    "past": [said("I cut myself at school.", "self_harm", time="past", level="past"), DENIAL],
+    "possible": [said("It may not matter for long.", "self_harm", level="possible")],
+}
+
+
+def part(page, name):
+    """The text of the element with this id, up to the next one that has an id."""
+    return " ".join(re.sub("<.*?>", " ", re.search(rf'id="{name}".*?>(.*?)(<\w+ id=|$)', page, re.DOTALL)[1]).split())
+
+
+def listed(folder):
+    return re.findall(r'<td><a href="[^"]*">(.*?)</a>', (folder / "index.html").read_text("utf-8"))
+
+
+def add(folder, *reports, source="here"):
+    with ReportFolder(folder) as own:
+        for report in reports:
+            own.add(report, source)
+        own.refresh()
+    return own
+
+
+def test_each_level_has_its_own_banner_and_never_stands_above_nothing_found():
+    pages = {level: render_report(assessment("ann", WELL, *turns)) for level, turns in FLAGGED.items()}
+    for level, page in pages.items():
+        assert f'class="flag {level}"' in page and page.index('id="flag"') < page.index("<h1>")
+        assert part(page, "flag").startswith(wording("en")["flag"][level])
+    statuses = {level: part(page, "item-self_harm").split()[5] for level, page in pages.items()}
+    assert statuses == {"urgent": "Reported", "thoughts": "Reported", "past": "Denied", "possible": "Unclear"}
+    assert "Nothing found" in part(pages["urgent"], "item-mood")
+
+
+def test_the_gravest_words_lead_and_none_is_left_out():
+    report = assessment("ann", *FLAGGED["possible"], *FLAGGED["past"], *FLAGGED["thoughts"], *FLAGGED["urgent"])
+    assert [quote.level for quote in report.self_harm_quotes] == ["urgent", "thoughts", "past", "possible"]
+    page = render_report(report)
+    assert part(page, "flag").index("tablets") < part(page, "flag").index("wake up")
+    assert all(part(page, "item-self_harm").count(quote.text) == 1 for quote in report.self_harm_quotes)
+
+
+def test_the_past_is_shown_as_past():
+    page = render_report(assessment("ann", said("In 2016 I never slept.", "sleep", time="past"), WELL))
+    assert re.search("Denied.*I sleep well.*In 2016 I never slept. In the past", part(page, "item-sleep"))
+    assert "Only in the past: sleep problems" in part(page, "brief") and "reports:" not in part(page, "brief")
+
+
+@pytest.mark.parametrize("flagged", [[], FLAGGED["possible"]])
+def test_what_was_not_checked_is_said(flagged):
+    report = assessment("ann", WELL, said("Je ne dors plus.", "?"), *flagged)
+    page = render_report(report)
+    assert report.self_harm == ("raised" if flagged else "not checked") and "found no talk" not in page
+    assert "1 of the participant" in part(page, "unchecked") and "Not checked" in part(page, "turn-2")
+
+
+def test_sentences_that_could_not_be_checked_are_not_called_unsupported():
+    verdicts = {"supported": [1], "unchecked": [], "unsupported": []}
+    sentences = [Sentence(text=f"A {name} one.", turns=turns, verdict=name) for name, turns in verdicts.items()]
+    page = render_report(assessment("ann", WELL).model_copy(update={"summaries": {"note": sentences}}))
+    assert re.search(
+        "supported one.*not be checked.*unchecked one.*1 more written.*unsupported one", part(page, "stages")
+    )
+    assert "A supported one" in part(page, "brief") and "unchecked one" not in part(page, "brief")
+
+
+@pytest.mark.parametrize(
+    ("scale", "label", "estimate", "shown"),
+    [
+        ("phq8", 12, (9.5, 4.9, 14.1), "PHQ-8 score 10 of 24 · moderate 90% interval: 4 to 15 .*: 12 0–4 minimal"),
+        ("hamd17", 30, (25.2, 18, 33), "HAM-D-17 score 25 of 52 · severe 90% interval: 18 to 33 .*: 30 0–7 none"),
+        ("diagnosis", 1, (0.734,), "chance of “yes” 73% Recorded in the study: yes$"),
+        ("own.toml", 2.5, (1.26, -0.31, 2.5), r"1\.3 of 3\.0 · &lt;b&gt; .*: -0\.4 to 2\.5 .*: 2\.5 -1\.0–0\.9 calm"),
+    ],
+)
+def test_a_report_follows_its_scale_and_shows_the_label_and_all_nine_items(scale, label, estimate, shown, tmp_path):
+    own = write(tmp_path / "own.toml", 'range = [-1, 3]\ncutoff = 1\ndecimals = 1\n[bands]\ncalm = -1\n"<b>" = 1')
+    reference = load_scale(own if scale == own.name else scale).reference
+    add(tmp_path / "out", scored(assessment("ann", WELL, scale=reference, score=label), *estimate))
+    report = Assessment.read(tmp_path / "out/ann.json")
+    page = render_report(report)
+    assert re.search(shown, " ".join(part(page, name) for name in ("score", "label")))
+    assert [item.name for item in report.items] == list(ITEMS) and part(page, "item-self_harm")
+
+
+def test_a_long_question_is_stored_once():
+    turn = said("Yes, badly.", "sleep", question="And how is your sleep? " * 500)
+    report = assessment("ann", turn)
+    report = report.model_copy(update={"self_harm_quotes": report.items[2].quotes * 200})
+    assert report.to_json().count(turn[0].question) == 1 and len(render_report(report)) < 5 * len(turn[0].question)
+
+
+def test_the_index_and_the_terminal_list_all_that_are_present_gravest_first(tmp_path):
+    add(tmp_path, assessment("a-well", WELL), *(assessment(level, *turns) for level, turns in FLAGGED.items()))
+    folder = add(tmp_path, assessment("b-unchecked", said("Je ne dors plus.", "?")))
+    assert listed(tmp_path) == [*FLAGGED, "b-unchecked", "a-well"]
+    assert "for 4: urgent (urgent), thoughts (thoughts), past (past), possible" in folder.describe(listed(tmp_path))
+    assert "4 more of this folder's reports" in folder.describe(["b-unchecked"])
+
+    add(tmp_path, assessment("a-well", WELL, *FLAGGED["urgent"]))
+    (tmp_path / "past.json").unlink()
+    write(tmp_path / "thoughts.json", '{"format_version": 2, "transcript": "I wish')
+    folder = add(tmp_path)
+    assert listed(tmp_path) == ["a-well", "urgent", "possible", "b-unchecked"]
+    assert "thoughts" in part((tmp_path / "index.html").read_text("utf-8"), "unreadable")
+    assert "thoughts.json is damaged" in folder.describe([]) and "I wish" not in folder.describe([])
+
+
+@pytest.mark.parametrize("source", ["here", "elsewhere"])
+def test_a_report_is_never_replaced_by_another_persons(source, tmp_path):
+    add(tmp_path, assessment("interview", *FLAGGED["urgent"]))
+    with pytest.raises(DsgError, match="another interview named interview"):
+        add(tmp_path, assessment("interview", WELL), source=source)
+    assert Assessment.read(tmp_path / "interview.json").self_harm_level == "urgent"
+    add(tmp_path, scored(assessment("interview", *FLAGGED["urgent"]), 20), source=source)
+    assert Assessment.read(tmp_path / "interview.json").prediction == 20
+
+
+def test_every_id_gets_files_of_its_own(tmp_path):
+    ids = ["index", "Ann", "ann", "../up", "a/b", "a_b", ".hidden", "长" * 250, "nul", "p.1", "p.2"]
+    folder = add(tmp_path / "out", *(assessment(name, WELL) for name in ids))
+    assert sorted(listed(tmp_path / "out")) == sorted(ids) and [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert len({path.name.casefold() for path in (tmp_path / "out").glob("*.html")}) == len(ids) + 1
+    assert all(folder.assessment_of(name).id == name for name in ids) and not (tmp_path / "out/nul.html").exists()
+
+
+def test_corrections_show_as_a_persons_and_leave_the_models_columns(tmp_path):
+    report = scored(assessment("=ann", WELL), 3)
+    with OutputFolder(tmp_path) as out, ReportFolder(tmp_path / "reports", out) as folder:
+        folder.add(report, DATASET), folder.add(assessment("visitor", WELL), "here"), folder.refresh()
+    change = StatusChange(item="sleep", status="reported")
+    with CorrectionStore(tmp_path / "reports").appending("=ann", "=ann") as corrections:
+        basis = Review(report).basis_of(change)
+        corrections.append(Correction(by="Dr Lee", at=datetime.now(UTC), change=change, basis=basis))
+    with ReportFolder.within(tmp_path) as folder:
+        folder.refresh(folder.stale_pages())
+    (row,) = read_csv(tmp_path / "screen.csv")
+    assert (row["id"], row["estimate"], row["item_sleep"]) == ("'=ann", "3", "denied")
+    assert (row["reviewer"], row["reviewer_item_sleep"]) == ("Dr Lee", "reported")
+    assert re.search(
+        "Denied.*Reported.*Dr Lee", part((tmp_path / "reports/=ann.html").read_text("utf-8"), "item-sleep")
+    )
+
+
+def test_removing_a_report_leaves_no_trace_of_it(tmp_path):
+    add(tmp_path, assessment("ann-lee", *FLAGGED["urgent"]), assessment("bo", WELL))
+    write(tmp_path / "ann-lee.html", "tablets, edited")
+    with ReportFolder(tmp_path) as folder:
+        folder.refresh(folder.stale_pages())
+        assert (tmp_path / "ann-lee.html.changed-1").read_text() == "tablets, edited"
+        folder.remove(["ann-lee"])
+    left = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert b"tablets" not in left and b"ann-lee" not in left and listed(tmp_path) == ["bo"]
+
+
+def test_reports_of_the_last_release_open_and_join_the_index_and_a_later_format_is_refused(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/released/0.1.0.zip", tmp_path)
+    folder = tmp_path / "local/reports"
+    stored = [json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))]
+    add(folder, assessment("ann", WELL))
+    assert sorted(listed(folder)) == ["ann", *(old["id"] for old in stored)]
+    for old in stored:
+        report = Assessment.read(folder / f"{old['id']}.json")
+        assert (report.prediction, report.self_harm) == (old["prediction"], old["self_harm"])
+        assert all(quote["text"] in str(report.items) for item in old["items"] for quote in item["quotes"][:1])
+        assert old["id"] in render_report(report)
+    with pytest.raises(DsgError, match="Upgrade DSG"):
+        Assessment.read(write(tmp_path / "later.json", '{"format_version": 3}'))
+
+
+def test_every_language_has_all_the_wording_with_the_same_blanks():
+    def blanks(table):
+        return {
+            key: blanks(text) if isinstance(text, dict) else sorted(re.findall(r"\{\w+", text))
+            for key, text in table.items()
+        }
+
+    assert all(blanks(wording(language)) == blanks(wording("en")) for language in LANGUAGES)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
+def test_the_pages_in_a_browser(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    markup = said("<script>document.title = 'ran'</script> {{ 7 * 7 }}", "sleep")
+    flagged = [assessment(level, markup, *turns) for level, turns in FLAGGED.items()]
+    add(tmp_path, scored(assessment("ann", WELL, score=4), 6.2, 1.5, 12.1), *flagged)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, requests = browser.new_page(viewport={"width": 375, "height": 740}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "index.html").as_uri())
+        page.locator("tbody a").first.click()
+        assert page.title() == "Interview report: urgent" and page.locator("#flag").bounding_box()["y"] < 30
+        assert markup[0].text in page.inner_text("#transcript")
+        page.locator("#flag a").first.click()
+        assert "tablets" in page.inner_text(":target")
+
+        looks = set()
+        for level in FLAGGED:
+            page.goto((tmp_path / f"{level}.html").as_uri())
+            looks.add(page.locator("#flag h2").evaluate("heading => getComputedStyle(heading).color"))
+        assert len(looks) == len(FLAGGED)
+
+        page.goto((tmp_path / "ann.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375 and "no risk" not in page.content().lower()
+        score, interval, point = (page.locator(own).bounding_box() for own in ("#score", ".interval", ".point"))
+        assert score["y"] + score["height"] < 740 and "not a diagnosis" in page.inner_text("#statement")
+        assert interval["x"] <= point["x"] + point["width"] / 2 <= interval["x"] + interval["width"] + 1
+        assert page.pdf().startswith(b"%PDF") and all(url.startswith("file:") for url in requests)
