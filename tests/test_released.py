@@ -11,7 +11,6 @@ import sqlite3
 import tempfile
 import tomllib
 from contextlib import closing
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
@@ -44,12 +43,8 @@ def paid_again(released, monkeypatch):
     prompts = tomllib.loads((released / "prompts.toml").read_text("utf-8"))
     wording = [prompts["en"]["rules"][:50], prompts["ratings"]["task"][:50]]
     # Other runs of the tests want the same port.
-    with FileLock(Path(tempfile.gettempdir(), f"dsg-tests-{PORT}.lock")):
-        server = OpenAIStandIn()
-        server.server.server_close()
-        server.server = ThreadingHTTPServer(("127.0.0.1", PORT), server.server.RequestHandlerClass)
-        with server:
-            yield lambda: [body for body in server.answered if any(part in str(body["messages"]) for part in wording)]
+    with FileLock(Path(tempfile.gettempdir(), f"dsg-tests-{PORT}.lock")), OpenAIStandIn(PORT) as server:
+        yield lambda: [body for body in server.answered if any(part in str(body["messages"]) for part in wording)]
 
 
 def stored_rows(data):

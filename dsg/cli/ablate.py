@@ -18,10 +18,11 @@ def add_options(parser: Parser) -> None:
 
 
 def execute(options: Options) -> None:
+    from ..checkpoint import SummarizedDataset
     from ..evaluation.ablation import AblationStudy
 
     fitting = train_options(options, llm_of(options["data"]))
     seeds = range(fitting.seed, fitting.seed + options.get("seeds", ABLATION_SEEDS))
-    study = AblationStudy(options["data"], fitting, options.get("split"))
+    study = AblationStudy(SummarizedDataset.read(options["data"]), fitting, options.get("split"))
     say(study.run(options["out"], seeds, options.get("tables", (3, 4, 5))))
     say(f"Tables: {options['out'] / 'ablations.md'}")

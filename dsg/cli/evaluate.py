@@ -1,4 +1,4 @@
-"""measure a model and three baselines on unseen people"""
+"""measure a model and its baselines on unseen people"""
 
 import os
 from pathlib import Path
@@ -13,21 +13,34 @@ def add_options(parser: Parser) -> None:
     add("model", metavar="MODEL")
     add("data", metavar="DATA")
     add_out(parser, "DIR")
-    add("--split", choices=SPLITS, help="default: test, or the folds of a cross-validated model")
+    add(
+        "--split",
+        choices=(*SPLITS, "all"),
+        help="all is for an outside cohort (default: test, or the folds of a cross-validated model)",
+    )
     add("--cv", metavar="K", type=at_least(2), help="repeat the model's whole fit over K folds")
+    add("--revision", help="of a model on the Hub (default: the newest)")
     add_embedder(parser)
 
 
 def execute(options: Options) -> None:
-    from ..evaluation.display import describe_results
-    from ..evaluation.run import Evaluation
-    from ..hub.card import write_card
+    from datasets_dsg.outputs import OutputFolder
 
-    model, out = options["model"], options["out"]
-    evaluation = Evaluation(model, options["data"], options.get("split"), options.get("cv"), options.get("embedder"))
-    results = evaluation.run(out)
-    say(describe_results(results))
-    if evaluation.is_own_data and not options.keys() & {"split", "cv"} and os.access(model, os.W_OK):
-        write_card(Path(model), results)
-        say("\nThe model's card now holds these results.")
-    say(f"Predictions, metrics and plots: {out}")
+    from ..checkpoint import SummarizedDataset
+    from ..evaluation import FILES, Evaluation, describe_results
+    from ..hub.card import add_results
+
+    model, dataset = Path(options["model"]).expanduser(), SummarizedDataset.read(options["data"])
+    given = {name: options[name] for name in ("split", "cv", "embedder", "revision") if name in options}
+    is_default = not given.keys() & {"split", "cv"}
+    with OutputFolder(options["out"]) as out:
+        out.check(FILES, dataset.manifest.origin)
+        evaluation = Evaluation(options["model"], dataset, **given)
+        results = evaluation.write(out, evaluation.predict(out.path / "cross-validation"))
+    say(f"{describe_results(results)}\n")
+    if is_default and evaluation.is_outside_cohort and len(dataset.manifest.splits) > 1:
+        say(f"Only {results.tested_on} was used. For all the people of an outside cohort, pass --split all.")
+    if is_default and evaluation.is_own_data and os.access(model, os.W_OK):
+        add_results(model, results)
+        say("The model's card now holds these results.")
+    say(f"Predictions, metrics, figures and the methods page: {out.path}")

@@ -35,6 +35,19 @@ def push_model(folder: Path, options: Options) -> None:
         say(f"Pushed to {hub.push(folder, options['push_to_hub'], 'public' in options)}")
 
 
+def evaluate_and_push(model: Path, data: str | Path, options: Options) -> None:
+    """For `train`, so that the card goes up with results where the dataset has people to test."""
+    from ..checkpoint import SummarizedDataset
+    from ..evaluation import Evaluation
+    from ..hub.card import add_results
+
+    if "push_to_hub" in options:
+        evaluation = Evaluation(model, SummarizedDataset.read(data), embedder=options.get("embedder"))
+        if evaluation.has_rows_to_test:
+            add_results(model, evaluation.measure(evaluation.predict()))
+        push_model(model, options)
+
+
 def execute(options: Options) -> None:
     from ..hub import upload as hub
 

@@ -3,140 +3,140 @@
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from datasets_dsg.account import SIMULATED_NOTICE
-from datasets_dsg.interview import FRAME_MODALITIES
-from datasets_dsg.private_files import write_private
+from datasets_dsg.interview import FRAME_MODALITIES, SIMULATED_NOTICE
+from datasets_dsg.outputs import OutputFolder
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 
-from ..checkpoint.corpus import Corpus
+from ..checkpoint import SummarizedDataset, estimate_scores
 from ..checkpoint.examples import Examples
-from ..checkpoint.folder import predict
-from ..spreadsheet import write_csv
-from ..training.fitting import Fit, Plan
-from ..training.loop import Trainer
+from ..spreadsheet import csv_text
+from ..training.job import TrainingJob
+from ..training.options import TrainOptions
 from ..training.partition import has_official_folds
-from ..training.parts import new_accelerator, new_config
-from ..training.recipes import TrainOptions
-from ..training.run import Training
 from .display import METRIC_TITLES, markdown_table, plain
 from .paper import ABLATIONS, TABLE_TITLES, Ablation, how_this_run_differs
 from .statistics import score_metrics
+from .tables import Cells
 
 METRICS = ("ccc", "mae", "rmse")
+TABLE_FILES = ("ablations.csv", "ablations.md")
+FITS = "fits"
+
+
+@dataclass(frozen=True)
+class _Row:
+    ablation: Ablation
+    # One for each seed; none where the dataset lacks a modality that the row needs.
+    results: list[dict[str, float]]
+
+    def mean_and_spread(self, metric: str) -> tuple[float | None, float | None]:
+        values = [result[metric] for result in self.results]
+        return float(np.mean(values)) if values else None, float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+    def figure(self, metric: str) -> str:
+        mean, spread = self.mean_and_spread(metric)
+        return "n/a" if mean is None else f"{mean:.3f}" + ("" if spread is None else f" ± {spread:.3f}")
 
 
 class AblationStudy:
-    def __init__(self, data: str | Path, options: TrainOptions, split: str | None = None) -> None:
+    def __init__(self, dataset: SummarizedDataset, options: TrainOptions, split: str | None = None) -> None:
         if split == "train" or (split and options.cv):
             raise DsgError("Ablations are tested on --split validation or test, or else with --cv.")
-        corpus = Corpus.read(data)
-        self.manifest, self.official = corpus.manifest, has_official_folds(corpus.rows)
-        self.training = Training(corpus, replace(options, recipe="paper"))
-        folds, processor = self.training.partition.folds, self.training.processor
-        examples = Examples.encode(self.training.partition.rows, processor)
-        self.tested_on = f"the {split or 'test'} split"
+        self.manifest, self.official = dataset.manifest, has_official_folds(dataset.interviews)
+        self.job = TrainingJob(dataset, replace(options, recipe="paper"))
+        folds, processor, split = self.job.partition.folds, self.job.processor, split or "test"
+        self.tested_on = f"the {split} split"
         if folds:
             self.tested_on = "the official folds" if self.official else f"{len(folds)}-fold cross-validation"
-            self.trials = [(examples.where(~tested), examples.where(tested)) for tested in folds]
-        elif rows := [row for row in corpus.rows if row["split"] == (split or "test") and row["score"] is not None]:
-            self.trials = [(examples, Examples.encode(rows, processor))]
+            self.divisions = [(self.job.examples.where(~rows), self.job.examples.where(rows)) for rows in folds]
+        elif interviews := [own for own in dataset.interviews if own.split == split and own.score is not None]:
+            tested = Examples.encode(interviews, processor)
+            self.divisions = [(self.job.examples, tested)]
         else:
-            raise DsgError(f"{data} has no labelled rows in {self.tested_on}. Use another --split, or --cv 5.")
+            raise DsgError(f"The dataset has no labelled rows in {self.tested_on}. Use another --split, or --cv 5.")
         self.absent = [name for name in FRAME_MODALITIES if not processor.feature_names[name]]
-        self.accelerator = new_accelerator()
 
     def _can_run(self, ablation: Ablation) -> bool:
         """A row of Table 3 that names a modality needs it. The full model takes whatever there is."""
         needs_absent = any(ablation.changes.get(f"use_{name}", True) for name in self.absent)
         return not (ablation.table == 3 and ablation.changes and needs_absent)
 
-    def run(self, out: Path, seeds: Sequence[int], tables: Sequence[int] = tuple(TABLE_TITLES)) -> str:
-        """Write ablations.md and ablations.csv, and return the Markdown. Finished fits are kept under `out`."""
-        chosen = [ablation for ablation in ABLATIONS if ablation.table in tables]
-        runs = [(ablation, seed) for ablation in chosen if self._can_run(ablation) for seed in seeds]
-        results: dict[tuple[int, str], list[dict[str, float]]] = {}
-        for ablation, seed in tqdm(runs, "Ablating", unit="fit", smoothing=0):
-            results.setdefault((ablation.table, ablation.name), []).append(self.result(ablation, seed, out / "fits"))
-        rows = [self._row(ablation, results.get((ablation.table, ablation.name), [])) for ablation in chosen]
-        markdown = "\n\n".join(self._markdown(rows, seeds)) + "\n"
-        if self.accelerator.is_main_process:
-            write_csv(out / "ablations.csv", rows)
-            write_private(out / "ablations.md", markdown)
+    def run(self, folder: Path, seeds: Sequence[int], tables: Sequence[int] = tuple(TABLE_TITLES)) -> str:
+        """Write ablations.md and ablations.csv, and return the Markdown. Finished fits are kept in the folder."""
+        rows = [_Row(ablation, []) for ablation in ABLATIONS if ablation.table in tables]
+        fits = [(row, seed) for row in rows if self._can_run(row.ablation) for seed in seeds]
+        out, is_main = OutputFolder(folder), self.job.accelerator.is_main_process
+        out.check(TABLE_FILES, self.manifest.origin)
+        with out if is_main else nullcontext():
+            for row, seed in tqdm(fits, "Ablating", unit="fit", smoothing=0, disable=not is_main):
+                row.results.append(self._kept_result(row.ablation, seed, out))
+            markdown = "\n\n".join(self._paragraphs(rows, len(seeds))) + "\n"
+            if is_main:
+                for name, text in zip(TABLE_FILES, (csv_text(list(map(self._cells, rows))), markdown), strict=True):
+                    out.write(name, text, self.manifest.origin)
         return markdown
 
-    def result(self, ablation: Ablation, seed: int, folder: Path) -> dict[str, float]:
-        recipe = self.training.recipe
-        architecture = recipe.architecture | {"stages": ["score"]} | ablation.changes
-        name = digest(
-            self.manifest.splits, self.training.processor.embedder, asdict(recipe), architecture, seed, self.tested_on
-        )
-        self.accelerator.wait_for_everyone()
-        if (saved := folder / f"{name}.json").exists():
-            return json.loads(saved.read_bytes())
-        config = new_config(self.manifest, self.training.processor, architecture)
-        pairs = []
-        for fold, (fitted, tested) in enumerate(self.trials, 1):
-            trainer = Trainer(self.accelerator, recipe, seed, folder / name, f"fold-{fold}/")
-            model, _ = Fit(Plan.make(config, fitted, recipe, seed, intervals=False), fitted, trainer).run()
-            pairs.append(np.stack([predict(model, tested.inputs)["prediction"], tested.column("score")]))
-        measured = [score_metrics(*pair) for pair in (pairs if self.official else [np.hstack(pairs)])]
-        result = {metric: float(np.mean([part[metric] for part in measured])) for metric in METRICS}
-        if self.accelerator.is_main_process:
-            write_private(saved, json.dumps(result))
-            shutil.rmtree(folder / name)
+    def _kept_result(self, ablation: Ablation, seed: int, out: OutputFolder) -> dict[str, float]:
+        key = digest(self.job.digest, self.manifest.splits, ablation.changes, seed, self.tested_on)
+        name, work = f"{FITS}/{key}.json", out.path / FITS / key
+        self.job.accelerator.wait_for_everyone()
+        # Read anew, since only the main process writes.
+        if OutputFolder(out.path).is_intact(name):
+            return json.loads((out.path / name).read_bytes())
+        result = self.result(ablation, seed, work)
+        self.job.accelerator.wait_for_everyone()
+        if self.job.accelerator.is_main_process:
+            out.write(name, json.dumps(result))
+            shutil.rmtree(work, ignore_errors=True)
         return result
 
-    def _row(self, ablation: Ablation, results: list[dict[str, float]]) -> dict[str, Any]:
-        row = {
-            "table": ablation.table,
-            "row": ablation.name,
-            "seeds": len(results),
-            "simulated": self.manifest.simulated,
-        }
-        for metric in METRICS:
-            values = [result[metric] for result in results]
-            row[metric] = float(np.mean(values)) if values else None
-            row[f"{metric}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        return row | {
-            f"paper_{metric}": value for metric, value in ablation.paper_figures(self.manifest.corpus).items()
-        }
+    def result(self, ablation: Ablation, seed: int, work: Path | None = None) -> dict[str, float]:
+        """An interrupted fit resumes from `work`."""
+        pairs = []
+        for fold, (fitted, tested) in enumerate(self.divisions, 1):
+            model = self.job.fit(fitted, {"stages": ["score"]} | ablation.changes, seed, work, f"fold-{fold}/")
+            pairs.append(np.stack([estimate_scores(model, tested), tested.scores]))
+        measured = [score_metrics(*pair) for pair in (pairs if self.official else [np.hstack(pairs)])]
+        return {metric: float(np.mean([own[metric] for own in measured])) for metric in METRICS}
 
-    def _markdown(self, rows: list[dict[str, Any]], seeds: Sequence[int]) -> Iterator[str]:
-        people = len({person for _, tested in self.trials for person in tested.column("person")})
-        yield from [SIMULATED_NOTICE] * self.manifest.simulated
+    def _cells(self, row: _Row) -> Cells:
+        cells: Cells = {"table": row.ablation.table, "row": row.ablation.name, "seeds": len(row.results)}
+        cells["simulated"] = self.manifest.simulated
+        for metric in METRICS:
+            cells[metric], cells[f"{metric}_sd"] = row.mean_and_spread(metric)
+        published = row.ablation.paper_figures(self.manifest.corpus)
+        return cells | {f"paper_{metric}": value for metric, value in published.items()}
+
+    def _paragraphs(self, rows: Sequence[_Row], seeds: int) -> Iterator[str]:
+        people = len({person for _, tested in self.divisions for person in tested.persons})
+        if self.manifest.simulated:
+            yield SIMULATED_NOTICE
         yield (
-            f"The paper's recipe, {self.training.recipe.epochs} epochs, tested on {self.tested_on} ({people} people). "
-            f"Figures are the mean ± the standard deviation over {len(seeds)} seeds, which leaves out the larger "
+            f"The paper's recipe, {self.job.recipe.epochs} epochs, tested on {self.tested_on} ({people} people). "
+            f"Figures are the mean ± the standard deviation over {seeds} seeds, which leaves out the larger "
             "uncertainty of who was tested."
         )
         if self.absent:
             yield f"The dataset has no {' or '.join(self.absent)}: rows that need it are n/a, and the rest go without."
-        published = [metric for metric in METRICS if any(f"paper_{metric}" in row for row in rows)]
-        for table in sorted({row["table"] for row in rows}):
-            lines = [["", *(METRIC_TITLES[m] for m in METRICS), *(f"Paper's {METRIC_TITLES[m]}" for m in published)]]
+        published = [row.ablation.paper_figures(self.manifest.corpus) for row in rows]
+        quoted = [metric for metric in METRICS if any(metric in figures for figures in published)]
+        for table in sorted({row.ablation.table for row in rows}):
+            lines = [["", *(METRIC_TITLES[m] for m in METRICS), *(f"Paper's {METRIC_TITLES[m]}" for m in quoted)]]
             lines += [
-                [row["row"], *(_spread(row, m) for m in METRICS), *(str(row.get(f"paper_{m}", "")) for m in published)]
-                for row in rows
-                if row["table"] == table
+                [row.ablation.name, *map(row.figure, METRICS), *(str(figures.get(m, "")) for m in quoted)]
+                for row, figures in zip(rows, published, strict=True)
+                if row.ablation.table == table
             ]
             yield f"## Table {table}: {TABLE_TITLES[table]}\n\n{markdown_table(lines)}"
-        if published:
-            processor = self.training.processor
-            differs = how_this_run_differs(
-                plain(processor.summarized_by["llm"]["name"]), plain(processor.embedder["name"])
-            )
+        if quoted:
+            llm, embedder = self.job.processor.summarized_by["llm"]["name"], self.job.processor.embedder["name"]
+            differs = how_this_run_differs(plain(llm), plain(embedder))
             yield f"The paper's columns are its own figures on its test set, and were not measured here. {differs}"
-
-
-def _spread(row: dict[str, Any], metric: str) -> str:
-    if row[metric] is None:
-        return "n/a"
-    return f"{row[metric]:.3f}" + ("" if row[f"{metric}_sd"] is None else f" ± {row[f'{metric}_sd']:.3f}")

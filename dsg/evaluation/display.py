@@ -1,13 +1,15 @@
-"""The contents of metrics.json as Markdown tables, which read well in a terminal too."""
+"""Results as Markdown tables, which read well in a terminal too."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
-from datasets_dsg.account import SIMULATED_NOTICE
+from datasets_dsg.interview import SIMULATED_NOTICE
+from modeling_dsg.scales import Scale
 
-from ..checkpoint.baselines import BASELINE_TITLES
-from .paper import HEADLINES, ZERO_SHOT_ON_EDAIC, how_this_run_differs
+from ..checkpoint import BASELINE_TITLES, PART_TITLES
+from .paper import HEADLINES, ZERO_SHOT, how_this_run_differs
+from .results import Change, Measure, Measures, Results
+from .sample import FEWEST_FOR_INTERVAL
 
 METRIC_TITLES = {
     "ccc": "CCC",
@@ -18,14 +20,26 @@ METRIC_TITLES = {
     "auroc": "AUROC",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
+    "brier": "Brier score",
     "macro_f1": "Macro-F1",
     "kappa": "Weighted kappa",
 }
-GROUPS = {
+_TITLES = METRIC_TITLES | {
+    "bias": "Bias",
+    "coverage": "90% interval's coverage",
+    "width": "Its width",
+    "mae_of_no_change": 'MAE of "no change"',
+    "mae_minus_no_change": "Their difference",
+}
+_TASKS = {
     "Score": ("ccc", "mae", "rmse", "r"),
-    "Screening": ("f1", "auroc", "sensitivity", "specificity"),
+    "Screening": ("f1", "auroc", "sensitivity", "specificity", "brier"),
     "Severity": ("macro_f1", "kappa"),
 }
+BRACKETS = (
+    f"Brackets are 95% bootstrap intervals over people. A figure has none if fewer than {FEWEST_FOR_INTERVAL} people "
+    "are behind it, or if no resample moves it."
+)
 
 
 def plain(text: object) -> str:
@@ -39,56 +53,118 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def _figure(result: Mapping[str, Any]) -> str:
-    return "n/a" if result["value"] is None else "{value:.2f} [{low:.2f}, {high:.2f}]".format(**result)
+def figure(measure: Measure | None) -> str:
+    if measure is None or measure.value is None:
+        return "n/a"
+    return f"{measure.value:z.2f}" + ("" if measure.low is None else f" [{measure.low:z.2f}, {measure.high:z.2f}]")
 
 
-def _figures(results: Mapping[str, Any], names: Sequence[str]) -> list[str]:
-    return [_figure(results[name]) for name in names]
+def tasks_of(scale: Scale) -> dict[str, tuple[str, ...]]:
+    """Each table's metrics, the main table first."""
+    return {"Screening": _TASKS["Screening"]} if scale.is_binary else _TASKS
 
 
-def _comparison(results: Mapping[str, Any], title: str) -> str:
-    names = GROUPS[title]
-    rows = [[title, *(METRIC_TITLES[name] for name in names)], ["DSG", *_figures(results["metrics"], names)]]
-    rows += [[label, *_figures(results["baselines"][name], names)] for name, label in BASELINE_TITLES.items()]
-    if title == "Score":
-        differences = results["differences"]
-        rows += [[f"DSG - {label}", *_figures(differences[name], names)] for name, label in BASELINE_TITLES.items()]
-    return markdown_table(rows)
+def measures_table(title: str, names: Sequence[str], rows: Mapping[str, Measures]) -> str:
+    lines = [[label, *(figure(measures.get(name)) for name in names)] for label, measures in rows.items()]
+    return markdown_table([[title, *(_TITLES[name] for name in names)], *lines])
 
 
-def _subgroups(title: str, groups: Mapping[str, Any], columns: Mapping[str, str], fewest: int) -> list[str]:
-    rows = [
-        [plain(name), str(group["people"]), *_figures(group.get("metrics", group), list(columns))]
-        for name, group in groups.items()
-        if group["people"] >= fewest
-    ]
-    return [markdown_table([[title, "People", *columns.values()], *rows])] if rows else []
+def _groups_table(title: str, names: Sequence[str], groups: Sequence[tuple[str, int, Measures]]) -> str:
+    lines = [[plain(label), str(people), *(figure(own.get(name)) for name in names)] for label, people, own in groups]
+    return markdown_table([[title, "People", *(_TITLES[name] for name in names)], *lines])
 
 
-def describe_results(results: Mapping[str, Any], smallest_group: int = 1) -> str:
+def describe_results(results: Results, smallest_group: int = 1) -> str:
     """Groups under `smallest_group` people are left out, where their figures could give one person's score away."""
-    counts = results["left_out"]
-    blocks = [SIMULATED_NOTICE] * results["simulated"]
-    blocks.append(
-        f"Tested on {results['people']} people ({results['tested_on']}). Left out: {counts['unlabelled']} unlabelled, "
-        f"{counts['excluded']} excluded in prepare. Counted with masked summaries: {results['masked_summaries']}."
+    return "\n\n".join(_paragraphs(results, smallest_group))
+
+
+def _paragraphs(results: Results, smallest_group: int) -> Iterator[str]:
+    if results.simulated:
+        yield SIMULATED_NOTICE
+    yield (
+        f"Tested on {results.people} people ({results.tested_on}). Left out: {results.left_out.unlabelled} unlabelled, "
+        f"{results.left_out.excluded} excluded in prepare. Counted with masked summaries: {results.masked_summaries}."
     )
-    if results["people"] < smallest_group:
-        return "\n\n".join([*blocks, "That is too few to show figures."])
-    blocks.append("Brackets are 95% bootstrap intervals over people.")
-    blocks += [_comparison(results, title) for title in GROUPS]
-    by_gender = {name: METRIC_TITLES[name] for name in ("ccc", "mae", "sensitivity")} | {"bias": "Bias"}
-    blocks += _subgroups("Gender", results["by_gender"], by_gender, smallest_group)
-    by_band = {"all": {"people": results["people"]} | results["metrics"]} | results["by_band"]
-    errors = {"bias": "Bias", "coverage": "90% interval's coverage", "width": "Its width"}
-    blocks += _subgroups("True band", by_band, errors, smallest_group)
-    if headline := HEADLINES.get(results["corpus"]):
+    if results.people < smallest_group:
+        yield "That is too few to show figures."
+        return
+    yield from _cautions(results)
+    yield BRACKETS
+    yield from _task_tables(results)
+    if results.network_share is not None:
+        yield _network_share(results)
+    yield from _group_tables(results, smallest_group)
+    if results.change and results.change.people >= smallest_group:
+        yield from _change(results.change, smallest_group)
+    if headline := HEADLINES.get(results.corpus):
         text = f"The paper's own figures, not measured here: {_listed(headline)}"
-        if results["corpus"] == "edaic":
-            text += f" on the test split, and {_listed(ZERO_SHOT_ON_EDAIC)} for GPT-o3 zero-shot"
-        blocks.append(f"{text}. {how_this_run_differs(plain(results['llm']), plain(results['embedder']))}")
-    return "\n\n".join(blocks)
+        if zero_shot := ZERO_SHOT.get(results.corpus):
+            text += f" on the test split, and {_listed(zero_shot)} for GPT-o3 zero-shot"
+        yield f"{text}. {how_this_run_differs(plain(results.llm), plain(results.embedder))}"
+
+
+def _cautions(results: Results) -> Iterator[str]:
+    if not results.overlap_checked:
+        yield (
+            "This copy of the model has no digests of the interviews that trained it, so DSG could not check that "
+            "these are other people."
+        )
+    if results.no_score_reasons:
+        counts = ", ".join(f"{reason.replace('_', ' ')}: {count}" for reason, count in results.no_score_reasons.items())
+        yield f"The figures count every estimate, also those that a report withholds as unreliable ({counts})."
+    if results.sized_the_interval:
+        yield (
+            f"{results.sized_the_interval} of these interviews sized the model's interval, so they are left out of "
+            "its coverage and width."
+        )
+
+
+def _task_tables(results: Results) -> Iterator[str]:
+    titles = BASELINE_TITLES | PART_TITLES
+    for index, (task, names) in enumerate(tasks_of(results.outcome).items()):
+        rows = {"DSG": results.metrics}
+        if task == "Severity" and results.severity_stage:
+            rows["Its severity stage"] = results.severity_stage
+        others = results.baselines if index else results.baselines | results.parts
+        rows |= {titles[name]: measures for name, measures in others.items()}
+        if not index:
+            rows |= {f"DSG - {titles[name]}": results.differences[name] for name in others}
+        yield measures_table(task, names, rows)
+
+
+def _network_share(results: Results) -> str:
+    stages = [f"{share:.2f} in {stage}" for stage, share in results.network_shares.items() if stage != "score"]
+    text = f"The networks' share in the score (`network_share`) is {results.network_share:.2f}"
+    if stages:
+        text += f", and it is {' and '.join(stages)}"
+    return text + (". Linear models have the rest." if results.parts else ".")
+
+
+def _group_tables(results: Results, smallest_group: int) -> Iterator[str]:
+    genders = [(name, own.people, own.metrics) for name, own in results.by_gender.items()]
+    bands = [(name, own.people, own.measures) for name, own in results.by_band.items()]
+    by_gender = ("auroc", "sensitivity", "specificity") if results.outcome.is_binary else ("ccc", "mae", "sensitivity")
+    tables = {"Gender": ((*by_gender, "bias"), genders)}
+    if bands:
+        tables["True band"] = ("bias", "coverage", "width"), [("all", results.people, results.metrics), *bands]
+    for title, (names, groups) in tables.items():
+        if shown := [group for group in groups if group[1] >= smallest_group]:
+            yield _groups_table(title, names, shown)
+
+
+def _change(change: Change, smallest_group: int) -> Iterator[str]:
+    names = ("r", "ccc", "mae", "mae_of_no_change", "mae_minus_no_change")
+    yield _groups_table("Change between visits", names, [(f"{change.pairs} pairs", change.people, change.metrics)])
+    if change.called_real is not None:
+        text = (
+            f"The model's error of change is {change.metrics['error_of_change'].value:.1f} points, and it covered a "
+            f"share of {figure(change.metrics['coverage'])} of the pairs. {change.called_real} estimated changes "
+            "exceeded it"
+        )
+        if change.called_real >= smallest_group:
+            text += f"; a share of {figure(change.metrics['same_direction'])} of those went the measured way"
+        yield f"{text}."
 
 
 def _listed(figures: Mapping[str, float]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 # Tables 1 and 2.
 HEADLINES = {"edaic": {"ccc": 0.717, "mae": 3.32}, "cmdc": {"rmse": 3.81, "mae": 2.79}}
-ZERO_SHOT_ON_EDAIC = {"ccc": 0.698, "mae": 3.67}
+ZERO_SHOT = {"edaic": {"ccc": 0.698, "mae": 3.67}}
 TABLE_TITLES = {3: "Modalities", 4: "Fusion modules", 5: "The summary that guides the score"}
 
 

@@ -1,105 +1,127 @@
-"""From predictions to the contents of metrics.json."""
+"""What an evaluation measured. metrics.json is `Results`, and docs/evaluation.md explains its keys."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import json
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
 
-from modeling_dsg.scales import BAND_NAMES, band_index, is_positive, whole_points
+from modeling_dsg.errors import DsgError
+from modeling_dsg.scales import Scale, get_scale
 
-from ..checkpoint.baselines import BASELINE_TITLES
-from . import statistics
-from .statistics import Floats, weighted_mean, with_interval
-
-
-def decisions(columns: Mapping[str, NDArray[Any]], name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """A predictor's screening outcome, its ranking for AUROC, and its band. Without a stage, the score decides."""
-    points = whole_points(columns[name])
-    positive, ranking, bands = is_positive(points), columns[name], band_index(points)
-    if name == "prediction" and "screening" in columns:
-        positive, ranking = columns["screening"] > 0.5, columns["screening"]
-    if name == "prediction" and "severity" in columns:
-        bands = columns["severity"].argmax(1)
-    return positive, ranking, bands
+METRICS_FILE = "metrics.json"
+# Format 1 took DSG's band from the severity stage, and not from the score.
+METRICS_FORMAT = 2
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Labelled predictions as columns, with bootstrap weights that all predictors share."""
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    columns: Mapping[str, NDArray[Any]]
-    weights: Floats
-    # Metrics are averaged over these sets of rows: the official folds, or else just all rows.
-    parts: Sequence[NDArray[np.bool_]]
 
-    def _averaged(self, measure: Callable[[Floats], dict[str, Floats]]) -> dict[str, Floats]:
-        results = [measure(self.weights * part) for part in self.parts]
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            return {name: np.nanmean([result[name] for result in results], 0) for name in results[0]}
+class Measure(_Record):
+    """A figure and its 95% interval. Either is None where the sample cannot give it."""
 
-    def metrics(self, name: str) -> dict[str, Floats]:
-        scores = self.columns["score"]
-        positive, ranking, bands = decisions(self.columns, name)
-        return self._averaged(
-            lambda weights: (
-                statistics.score_metrics(self.columns[name], scores, weights)
-                | statistics.screening_metrics(positive, ranking, scores, weights)
-                | statistics.severity_metrics(bands, scores, weights)
-            )
-        )
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
 
-    def errors(self) -> dict[str, Floats]:
-        """Bias is the estimate minus the questionnaire score."""
-        score, low, high = (self.columns[name] for name in ("score", "low", "high"))
-        return self._averaged(
-            lambda weights: {
-                "bias": weighted_mean(self.columns["prediction"] - score, weights),
-                "coverage": weighted_mean((low <= score) & (score <= high), weights * np.isfinite(low)),
-                "width": weighted_mean(np.nan_to_num(high - low), weights * np.isfinite(low)),
-            }
-        )
 
-    def within(self, rows: NDArray[np.bool_]) -> "Sample":
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return Sample(columns, self.weights[:, rows], [part[rows] for part in self.parts])
+Measures = dict[str, Measure]
+
+
+class Performance(_Record):
+    """How the model, and what it is compared with, did on some people."""
+
+    people: int = 0
+    metrics: Measures = {}
+    baselines: dict[str, Measures] = {}
+    parts: dict[str, Measures] = {}
+    # The model minus each baseline and part, on the same resamples.
+    differences: dict[str, Measures] = {}
+
+
+class BandErrors(_Record):
+    people: int
+    bias: Measure
+    coverage: Measure
+    width: Measure
 
     @property
-    def people(self) -> int:
-        return len(set(self.columns["person"]))
+    def measures(self) -> Measures:
+        return {"bias": self.bias, "coverage": self.coverage, "width": self.width}
 
 
-def _intervals(samples: Mapping[str, Floats]) -> dict[str, Any]:
-    return {name: with_interval(values) for name, values in samples.items()}
+class CalibrationGroup(_Record):
+    """Interviews with similar predictions: their mean prediction, and the mean of what was measured."""
+
+    interviews: int
+    predicted: float
+    observed: Measure
 
 
-def _comparison(sample: Sample) -> dict[str, Any]:
-    model = sample.metrics("prediction")
-    baselines = {name: sample.metrics(name) for name in BASELINE_TITLES}
-    return {
-        "people": sample.people,
-        "metrics": _intervals(model | sample.errors()),
-        "baselines": {name: _intervals(metrics) for name, metrics in baselines.items()},
-        # The model minus the baseline, on the same resamples.
-        "differences": {
-            name: _intervals({metric: model[metric] - values for metric, values in metrics.items()})
-            for name, metrics in baselines.items()
-        },
-    }
+class Change(_Record):
+    """Estimated against measured change, from each labelled visit to the person's next."""
+
+    people: int
+    pairs: int
+    # The pairs whose estimated change exceeds the model's error of change. None if it has none.
+    called_real: int | None
+    metrics: Measures
 
 
-def measure(rows: Sequence[Mapping[str, Any]], average_folds: bool, seed: int) -> dict[str, Any]:
-    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    parts = [columns["fold"] == fold for fold in set(columns["fold"])] if average_folds else [np.full(len(rows), True)]
-    sample = Sample(columns, statistics.bootstrap_weights(list(columns["person"]), seed), parts)
-    bands = band_index(columns["score"])
-    by_band = {name: sample.within(bands == band) for band, name in enumerate(BAND_NAMES) if band in bands}
-    counts = statistics.confusion(bands, decisions(columns, "prediction")[2], len(BAND_NAMES), sample.weights[:1])
-    genders = sorted(set(columns["gender"]) - {None})
-    return _comparison(sample) | {
-        "by_gender": {str(gender): _comparison(sample.within(columns["gender"] == gender)) for gender in genders},
-        "by_band": {name: {"people": own.people} | _intervals(own.errors()) for name, own in by_band.items()},
-        "confusion": counts[0].astype(int).tolist(),
-    }
+class LeftOut(_Record):
+    unlabelled: int
+    excluded: int
+
+
+class _Setting(_Record):
+    format_version: int = METRICS_FORMAT
+    simulated: bool
+    corpus: str
+    scale: str
+    tested_on: str
+    llm: str
+    embedder: str
+    left_out: LeftOut
+    masked_summaries: int
+
+
+class Results(Performance, _Setting):
+    """Without a labelled interview, `people` is 0 and there are no figures."""
+
+    scale_definition: dict[str, Any] | None = None
+    network_share: float | None = None
+    network_shares: dict[str, float] = {}
+    # The tested interviews for which a report gives no score, by reason. The figures count them all.
+    no_score_reasons: dict[str, int] = {}
+    # False if the model cannot tell whether it was trained on some of these people.
+    overlap_checked: bool = True
+    # The tested interviews that sized the model's interval. They are left out of its coverage and width.
+    sized_the_interval: int = 0
+    # The severity stage's own likeliest band. All else takes the band of the score, as reports do.
+    severity_stage: Measures = {}
+    by_gender: dict[str, Performance] = {}
+    by_band: dict[str, BandErrors] = {}
+    confusion: list[list[int]] = []
+    calibration: dict[str, list[CalibrationGroup]] = {}
+    change: Change | None = None
+
+    @property
+    def outcome(self) -> Scale:
+        return Scale.from_definition(self.scale_definition) if self.scale_definition else get_scale(self.scale)
+
+
+def read_results(folder: str | Path) -> Results:
+    path = Path(folder, METRICS_FILE)
+    if not path.is_file():
+        raise DsgError(f"{folder} has no {METRICS_FILE}. Name a folder that dsg run or dsg evaluate wrote.")
+    try:
+        stored = json.loads(path.read_bytes())
+        if (version := stored["format_version"]) <= METRICS_FORMAT:
+            return Results.model_validate(stored)
+    except (ValueError, KeyError, TypeError):
+        raise DsgError(f"{path} is damaged, or is not DSG's. Make it again with dsg run or dsg evaluate.") from None
+    raise DsgError(
+        f"{path} has format version {version}, and this release of DSG reads up to version {METRICS_FORMAT}. "
+        "Upgrade DSG to open it."
+    )

@@ -3,20 +3,17 @@
 A metric that a sample cannot define, such as sensitivity without a positive case, is NaN.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from modeling_dsg.scales import BAND_STARTS, band_index, is_positive
-
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 BOOTSTRAP_SAMPLES = 2000
 
 
-def bootstrap_weights(persons: Sequence[str], seed: int) -> Floats:
+def bootstrap_weights(persons: ArrayLike, seed: int) -> Floats:
     """How often each row is drawn when people are resampled. The first sample is the data itself."""
-    people, person = np.unique(persons, return_inverse=True)
+    people, person = np.unique(np.asarray(persons), return_inverse=True)
     draws = np.random.default_rng(seed).multinomial(
         len(people), np.full(len(people), 1 / len(people)), BOOTSTRAP_SAMPLES
     )
@@ -46,14 +43,21 @@ def score_metrics(estimates: ArrayLike, scores: ArrayLike, weights: Floats | Non
     }
 
 
+def calibration_slope(estimates: Floats, scores: Floats, weights: Floats) -> Floats:
+    """Of the scores on the estimates. Below 1, the estimates spread wider than they should."""
+    mean_x, mean_y, xx, xy = (
+        weighted_mean(own, weights) for own in (estimates, scores, estimates**2, estimates * scores)
+    )
+    return _ratio(xy - mean_x * mean_y, xx - mean_x**2)
+
+
 def confusion(true: ArrayLike, predicted: ArrayLike, classes: int, weights: Floats) -> Floats:
     """(samples, true class, predicted class)."""
     cells = np.asarray(true, int) * classes + np.asarray(predicted, int)
     return (weights @ np.eye(classes**2)[cells]).reshape(-1, classes, classes)
 
 
-def screening_metrics(positive: ArrayLike, ranking: Floats, scores: Floats, weights: Floats) -> dict[str, Floats]:
-    truth = is_positive(scores)
+def screening_metrics(positive: ArrayLike, ranking: Floats, truth: Mask, weights: Floats) -> dict[str, Floats]:
     true_negative, false_positive, false_negative, true_positive = (
         confusion(truth, positive, 2, weights).reshape(-1, 4).T
     )
@@ -68,24 +72,15 @@ def screening_metrics(positive: ArrayLike, ranking: Floats, scores: Floats, weig
     }
 
 
-def severity_metrics(bands: ArrayLike, scores: Floats, weights: Floats) -> dict[str, Floats]:
+def severity_metrics(bands: ArrayLike, true_bands: ArrayLike, classes: int, weights: Floats) -> dict[str, Floats]:
     """Macro-F1 over the bands that occur, and kappa with quadratic weights."""
-    counts = confusion(band_index(scores), bands, len(BAND_STARTS), weights)
+    counts = confusion(true_bands, bands, classes, weights)
     true, predicted = counts.sum(2), counts.sum(1)
     f1 = _ratio(2 * counts.diagonal(axis1=1, axis2=2), true + predicted)
-    ranks = np.arange(len(BAND_STARTS))
+    ranks = np.arange(classes)
     cost = (ranks[:, None] - ranks) ** 2
     by_chance = _ratio(np.einsum("st,sp,tp->s", true, predicted, cost), true.sum(1))
     return {
         "macro_f1": _ratio(np.nansum(f1, 1), np.isfinite(f1).sum(1)),
         "kappa": 1 - _ratio((counts * cost).sum((1, 2)), by_chance),
     }
-
-
-def with_interval(samples: Floats) -> dict[str, float | None]:
-    """The value on the data, and the central 95% of the resamples."""
-    value, resampled = samples[0], samples[1:][np.isfinite(samples[1:])]
-    if not np.isfinite(value) or not len(resampled):
-        return {"value": None, "low": None, "high": None}
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return {"value": float(value), "low": float(low), "high": float(high)}

@@ -9,18 +9,17 @@ from pathlib import Path
 import httpx2
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import HFValidationError, OfflineModeIsEnabled, RepositoryNotFoundError
+from safetensors import SafetensorError
 
 import modeling_dsg
-from datasets_dsg.folder import CARD, Manifest, find_manifest
-from modeling_dsg import DsgError
+from datasets_dsg.builders import BUILDERS
+from datasets_dsg.folder import CARD, find_manifest, read_dataset
+from datasets_dsg.manifest import Manifest
+from modeling_dsg import DsgError, DsgModel
 from modeling_dsg.store import cache_folder
 
-from ..checkpoint.baselines import BASELINES_FILE
-from ..checkpoint.folder import training_record
-from ..evaluation.unseen import LICENSED_CORPORA
-from .card import MODEL_PLACEHOLDER
-
-MODEL_FILES = [CARD, "config.json", "model.safetensors", "processor_config.json", BASELINES_FILE]
+from ..checkpoint import MODEL_FILES, locate, read_record
+from .card import MODEL_PLACEHOLDER, new_card
 
 
 @contextmanager
@@ -52,34 +51,45 @@ def open_repository(repo_id: str, repo_type: str, public: bool) -> str:
 
 
 def _dataset_files(manifest: Manifest, folder: Path, public: bool, real_data: bool) -> list[str]:
-    if public and manifest.corpus in LICENSED_CORPORA:
+    builder = BUILDERS.get(manifest.corpus)
+    if public and (builder is None or builder.licensed):
         raise DsgError(f"{folder} holds rows of {manifest.corpus}, a licensed corpus. They are never pushed publicly.")
-    if not manifest.simulated and not real_data:
+    real_rows = sum(not simulated for rows in read_dataset(folder).values() for simulated in rows["simulated"])
+    if real_rows and manifest.simulated:
+        raise DsgError(f"{folder / CARD} calls real people's interviews simulated. Run dsg prepare again.")
+    if real_rows and not real_data:
         raise DsgError(
             f"{folder} holds real people's interviews. If their consent and your licence allow storing them on "
             "the Hub, pass --real-data."
         )
-    return [CARD, *manifest.files.values()]
+    return list(manifest.files.values())
+
+
+def _model_files(folder: Path) -> list[str]:
+    try:
+        DsgModel.from_pretrained(locate(folder))
+    except SafetensorError:
+        raise DsgError(f"{folder}: the weights are damaged. Copy or train the model again.") from None
+    code = [path.name for path in Path(modeling_dsg.__file__).parent.glob("*.py") if (folder / path.name).exists()]
+    return [*MODEL_FILES, *code]
 
 
 def push(folder: str | Path, repo_id: str, public: bool = False, real_data: bool = False) -> str:
     """Upload a model or a dataset in one commit, and return the repository's full id."""
-    folder = Path(folder)
-    if training_record(folder) is not None:
-        code = [path.name for path in Path(modeling_dsg.__file__).parent.glob("*.py") if (folder / path.name).exists()]
-        repo_type, names, outdated = "model", MODEL_FILES + code, None
+    folder = Path(folder).expanduser()
+    if read_record(folder):
+        repo_type, names, outdated = "model", _model_files(folder), None
     elif manifest := find_manifest(folder):
         repo_type, names, outdated = "dataset", _dataset_files(manifest, folder, public, real_data), "data/*.parquet"
     else:
         raise DsgError(f"{folder} is neither a DSG model nor a DSG dataset. Of a run, name its model or data folder.")
-    if missing := [name for name in names if not (folder / name).is_file()]:
-        raise DsgError(f"{folder} lacks {', '.join(missing)}. Make it again before pushing.")
+    # What `Trainer` saves has no card.
+    card = (folder / CARD).read_bytes() if (folder / CARD).exists() else new_card(folder).encode()
     repo_id = open_repository(repo_id, repo_type, public)
     with tempfile.TemporaryDirectory(dir=cache_folder()) as staged, _hub_errors(repo_id):
         for name in names:
             Path(staged, name).parent.mkdir(exist_ok=True)
             shutil.copyfile(folder / name, Path(staged, name))
-        card = Path(staged, CARD)
-        card.write_text(card.read_text("utf-8").replace(MODEL_PLACEHOLDER, f'MODEL = "{repo_id}"'), "utf-8")
+        Path(staged, CARD).write_bytes(card.replace(MODEL_PLACEHOLDER.encode(), f'MODEL = "{repo_id}"'.encode()))
         HfApi().upload_folder(repo_id=repo_id, repo_type=repo_type, folder_path=staged, delete_patterns=outdated)
     return repo_id

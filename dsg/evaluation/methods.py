@@ -1,0 +1,131 @@
+"""The methods page, from the records of the model and the dataset. It holds no id and none of anybody's words."""
+
+import json
+import platform
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.metadata import PackageNotFoundError, version
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+
+from datasets_dsg.builders import BUILDERS
+from datasets_dsg.interview import FRAME_MODALITIES, Interview
+from datasets_dsg.languages.identify import count_words
+from modeling_dsg.scales import Scale
+
+from ..checkpoint import BASELINE_TITLES, PART_TITLES, Checkpoint, SummarizedDataset
+from .display import describe_results, markdown_table, plain
+from .predicted import Predicted, column
+from .results import Results
+from .sample import FEWEST_FOR_INTERVAL
+from .statistics import BOOTSTRAP_SAMPLES
+from .tables import has_masked_summaries
+
+LIBRARIES = ("dsg", "torch", "transformers", "datasets", "accelerate", "numpy", "scipy")
+
+
+def population_title(corpus: str, simulated: bool) -> str:
+    published = BUILDERS[corpus].title if corpus in BUILDERS else ""
+    return "a simulated cohort" if simulated else published or "a private study"
+
+
+def describe_settings(settings: Mapping[str, object]) -> str:
+    """A record of names and values, nested or not, on one line."""
+    return "; ".join(
+        f"{plain(name)}: {f'({describe_settings(value)})' if isinstance(value, dict) else plain(value)}"
+        for name, value in settings.items()
+    )
+
+
+def methods_page(
+    checkpoint: Checkpoint, dataset: SummarizedDataset, labelled: Sequence[Predicted], results: Results
+) -> str:
+    manifest, scale = dataset.manifest, checkpoint.scale
+    # With cross-validation, it is the folds' models that were measured.
+    record = labelled[0].checkpoint.record
+    tested = list({own.interview.id: own.interview for own in labelled}.values())
+    splits = {split: [own for own in dataset.interviews if own.split == split] for split in manifest.splits}
+    found_by = Counter(own.findings.found_by for own in tested if own.findings)
+    trained_people = [own.checkpoint.record.population.people for own in labelled]
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"plain": plain, "settings": describe_settings}
+    return environment.from_string((files(__package__) / "methods.md").read_text("utf-8")).render(
+        manifest=manifest,
+        scale=scale,
+        record=record,
+        config=checkpoint.model.config,
+        processor=checkpoint.processor,
+        results=results,
+        is_cross_validated=labelled[0].fold is not None,
+        is_own_data=record.data.origin == manifest.origin,
+        trained_people=" to ".join(map(str, sorted({min(trained_people), max(trained_people)}))),
+        trained_on=population_title(record.corpus, record.simulated),
+        tested_in=population_title(manifest.corpus, manifest.simulated),
+        interviews=dataset.interviews,
+        people=len({own.person for own in dataset.interviews}),
+        repaired=sum(bool(own.repairs) for own in dataset.interviews),
+        tested=len(tested),
+        positive=int(scale.is_positive(column(own.score for own in tested)).sum()),
+        participants=_participants(
+            {name.capitalize(): own for name, own in splits.items()} | {"Tested": tested}, scale
+        ),
+        finders=[(json.loads(finder), count) for finder, count in found_by.most_common()],
+        comparators=[(BASELINE_TITLES | PART_TITLES)[name] for name in results.differences],
+        resamples=BOOTSTRAP_SAMPLES,
+        fewest_for_interval=FEWEST_FOR_INTERVAL,
+        performance=describe_results(results, FEWEST_FOR_INTERVAL),
+        versions=", ".join(_versions()),
+        # Indented as code, so that markup in a prompt stays text.
+        prompts=textwrap.indent(
+            json.dumps(checkpoint.processor.summarized_by["prompts"], indent=1, ensure_ascii=False), "    "
+        ),
+    )
+
+
+def _versions() -> Iterator[str]:
+    yield f"Python {platform.python_version()}"
+    for library in LIBRARIES:
+        try:
+            yield f"{library} {version(library)}"
+        except PackageNotFoundError:
+            yield f"{library} (from a clone)"
+
+
+def _participants(groups: Mapping[str, Sequence[Interview]], scale: Scale) -> str:
+    """A column for each group. Below its first row it counts interviews."""
+
+    def counted(applies: Callable[[Interview], bool]) -> list[str]:
+        return [str(sum(map(applies, interviews))) for interviews in groups.values()]
+
+    def band_of(interview: Interview) -> str | None:
+        return None if interview.score is None else scale.band_names[scale.band_index(interview.score)]
+
+    rows = {
+        "People": [str(len({own.person for own in interviews})) for interviews in groups.values()],
+        "Interviews": counted(lambda own: True),
+        "Without a label": counted(lambda own: own.score is None),
+        "Positive": counted(lambda own: own.score is not None and own.score >= scale.cutoff),
+    }
+    if not scale.is_binary:
+        rows[f"{plain(scale.title)}, mean (SD)"] = [
+            _mean_and_spread([own.score for own in interviews if own.score is not None])
+            for interviews in groups.values()
+        ]
+        for band in scale.band_names:
+            rows[f"Band: {plain(band)}"] = counted(lambda own: band_of(own) == band)  # noqa: B023
+    for gender in sorted({own.gender or "" for interviews in groups.values() for own in interviews}):
+        rows[f"Gender: {plain(gender or 'not given')}"] = counted(lambda own: (own.gender or "") == gender)  # noqa: B023
+    rows["Participant's words, mean (SD)"] = [
+        _mean_and_spread([count_words(" ".join(own.texts)) for own in interviews]) for interviews in groups.values()
+    ]
+    for modality in FRAME_MODALITIES:
+        rows[f"Without {modality}"] = counted(lambda own: not len(getattr(own, modality).values))  # noqa: B023
+    rows["With masked summaries"] = counted(has_masked_summaries)
+    return markdown_table([["", *groups], *([name, *cells] for name, cells in rows.items())])
+
+
+def _mean_and_spread(values: Sequence[float]) -> str:
+    return f"{np.mean(values):.1f} ({np.std(values, ddof=1):.1f})" if len(values) > 1 else "n/a"
