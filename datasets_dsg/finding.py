@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
-from datasets import Features, List, Value
-
 Status = Literal["reported", "denied", "not discussed"]
 Time = Literal["now", "past"]
 Level = Literal["urgent", "thoughts", "past", "possible", "none"]
@@ -13,15 +11,6 @@ Flag = Literal["raised", "not checked", "not found"]
 # Both gravest first.
 LEVELS: tuple[Level, ...] = get_args(Level)
 FLAGS: tuple[Flag, ...] = get_args(Flag)
-
-_PLACE = {name: Value("int32") for name in ("turn", "start", "end")}
-_VERDICT = {name: Value("string") for name in ("item", "status", "time", "level")}
-FINDING_FEATURES = Features(
-    findings=List(_PLACE | _VERDICT | {"probability": Value("float64")}),
-    unchecked=List(_PLACE),
-    item_chances=List(Value("float64")),
-    found_by=Value("string"),
-)
 
 
 @dataclass(frozen=True)
@@ -97,3 +86,11 @@ class Findings:
         found = tuple(Finding(**own) for own in row["findings"])
         unchecked = tuple(Place(**place) for place in row["unchecked"])
         return cls(found, unchecked, tuple(row["item_chances"]), row["found_by"])
+
+
+def __getattr__(name: str) -> Any:
+    if name != "FINDING_FEATURES":
+        raise AttributeError(name)
+    from .findings.columns import FINDING_FEATURES
+
+    return FINDING_FEATURES
