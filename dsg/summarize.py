@@ -1,17 +1,23 @@
 """`dsg summarize`: adds the summaries to a dataset folder."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from datasets_dsg.folder import read_dataset, read_manifest, write_dataset
 from datasets_dsg.llm.options import REMOTE_PREFIXES
-from datasets_dsg.summaries import LLMOptions, Summarizer, add_summaries
+from datasets_dsg.summaries.summarizer import (
+    SUMMARY_FEATURES,
+    VERSION,
+    LLMOptions,
+    Summarizer,
+    options_of,
+    refuse_failures,
+)
 from modeling_dsg import DsgError, DsgProcessor
 from modeling_dsg.pretrained import FOLDER_REVISION
 from modeling_dsg.processing_dsg import summary_differences
 from modeling_dsg.store import digest
 
+from .dataset import DatasetFolder
 from .presets import PRESETS, choose_preset
 
 
@@ -37,28 +43,27 @@ def summarizer_like(processor: DsgProcessor, preset: str | None = None, **given:
         )
     if "llm" not in given and recorded["revision"].startswith(FOLDER_REVISION):
         raise DsgError(f"The model's LLM, {name}, was a local folder. Name that folder with --llm.")
+    options = options_of(record)
     llm = given.get("llm", name)
-    settings: dict[str, Any] = {"llm": llm, "prompts": record["prompts"], "questions": record["questions"]}
-    if llm == name:
-        settings["revision"] = recorded.get("revision")
-    if llm.startswith(REMOTE_PREFIXES) == name.startswith(REMOTE_PREFIXES):
-        settings |= {key: recorded.get(key) for key in ("context", "max_tokens", "temperature", "reasoning_effort")}
-    if not llm.startswith(REMOTE_PREFIXES):
-        settings["precision"] = recorded.get("precision", "float32")
-    summarizer = Summarizer(LLMOptions(**settings | given))
+    if llm.startswith(REMOTE_PREFIXES) != options.is_remote:
+        options = LLMOptions(llm, prompts=options.prompts, questions=options.questions)
+    elif llm != name:
+        options = replace(options, revision=None)
+    summarizer = Summarizer(replace(options, **given))
     if differences := summary_differences(summarizer.record, record):
         raise DsgError(f"The summaries must be made as the model's were, and would have: {'; '.join(differences)}.")
     return summarizer
 
 
-def summarize(data: str | Path, summarizer: Summarizer, keep_failed: bool = False) -> bool:
+def summarize(dataset: DatasetFolder, summarizer: Summarizer, keep_failed: bool = False) -> bool:
     """Returns False if the dataset already holds these very summaries."""
-    manifest, splits = read_manifest(data), read_dataset(data)
-    wanted = digest(summarizer.record, summarizer.backend.identity)
-    if manifest.summarized == wanted and (keep_failed or not any(any(s["summary_problem"]) for s in splits.values())):
+    key = digest(VERSION, dataset.manifest.screened, summarizer.record, summarizer.backend.identity)
+    has_failures = any(own.summaries and own.summaries.summary_problem for own in dataset.interviews)
+    if dataset.manifest.summarized == key and (keep_failed or not has_failures):
         return False
-    summarized = add_summaries(splits, summarizer, keep_failed)
-    if read_manifest(data).prepared != manifest.prepared:
-        raise DsgError(f"{data} was prepared again meanwhile. The replies are cached: run this command once more.")
-    write_dataset(summarized, replace(manifest, summarized=wanted), data)
+    summaries = summarizer.summarize(dataset.interviews)
+    if not keep_failed:
+        refuse_failures(dataset.interviews, summaries)
+    columns = {interview.id: own.columns() for interview, own in zip(dataset.interviews, summaries, strict=True)}
+    dataset.store(SUMMARY_FEATURES, columns, summarized=key)
     return True

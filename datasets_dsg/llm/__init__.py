@@ -4,7 +4,7 @@ from .backend import Backend
 from .cache import open_job_keys
 from .options import LLMOptions
 from .request import BadReply, Reply, Request
-from .rounds import Conversation, Outcome, preview, run_conversations
+from .rounds import Conversation, Outcome, claim_served, preview, run_conversations, together
 from .shared import free_backends, shared_backend
 
 __all__ = [
@@ -15,9 +15,11 @@ __all__ = [
     "Outcome",
     "Reply",
     "Request",
+    "claim_served",
     "free_backends",
     "open_job_keys",
     "preview",
     "run_conversations",
     "shared_backend",
+    "together",
 ]

@@ -11,13 +11,16 @@ from .request import BadReply, FinalBadReply, Reply, Request
 
 # The note that lists batch jobs which are not yet collected and cleared away.
 OPEN_JOBS = "open-jobs"
+# The note that names the model with which a server answered.
+SERVED_MODEL = "served-model"
 
 
 class ReplyCache:
     """Replies are stored as they came and checked whenever they are read, so a stricter check reaches old ones."""
 
-    def __init__(self, identity: Mapping[str, Any]) -> None:
-        self.identity = digest(identity)
+    def __init__(self, identity: str) -> None:
+        # The digest of a back end's `identity`.
+        self.identity = identity
         self.on_saved: Callable[[int], object] = lambda count: None
         self.attempts: dict[str, float] = {}
         self.failures: dict[str, str] = {}
@@ -68,6 +71,10 @@ class ReplyCache:
     def _load(self, key: str) -> Any:
         stored = self._store.get(key)
         return None if stored is None else json.loads(stored)
+
+
+def served_identities() -> list[str]:
+    return [key.partition("/")[0] for key, _ in Store("replies").items() if key.endswith(f"/{SERVED_MODEL}")]
 
 
 def open_job_keys() -> set[str]:

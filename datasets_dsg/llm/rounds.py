@@ -2,18 +2,18 @@
 
 import logging
 import math
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
-from modeling_dsg.store import cache_folder
+from modeling_dsg.store import cache_folder, digest
 
 from ..owners import claim
 from .backend import Backend
-from .cache import OPEN_JOBS, ReplyCache
+from .cache import OPEN_JOBS, ReplyCache, served_identities
 from .request import Reply, Request
 
 logger = logging.getLogger(__name__)
@@ -58,6 +58,23 @@ class _Progress(Generic[T]):
         return []
 
 
+def together(conversations: Sequence[Conversation[Any]]) -> Conversation[list[Any]]:
+    """One conversation that holds these side by side, with their requests in the same rounds."""
+    values: dict[int, Any] = {}
+    replies: dict[int, Any] = dict.fromkeys(range(len(conversations)))
+    while True:
+        rounds = {}
+        for index, own in replies.items():
+            try:
+                rounds[index] = conversations[index].send(own)
+            except StopIteration as finished:
+                values[index] = finished.value
+        if not rounds:
+            return [values[index] for index in range(len(conversations))]
+        answers = iter((yield [request for requests in rounds.values() for request in requests]))
+        replies = {index: [next(answers) for _ in requests] for index, requests in rounds.items()}
+
+
 def run_conversations(
     conversations: Iterable[Conversation[T]], llm: Backend, doing: str, owners: Sequence[str] = ()
 ) -> list[Outcome[T]]:
@@ -67,7 +84,7 @@ def run_conversations(
         doing: Labels the progress bar.
         owners: Whose interview each conversation is about, so that forgetting one person spares the others' replies.
     """
-    cache = ReplyCache(llm.identity)
+    cache = ReplyCache(digest(llm.identity))
     everyone = [_Progress(conversation, cache, llm.max_attempts) for conversation in conversations]
 
     def advance(limit: float = math.inf) -> list[Request]:
@@ -88,13 +105,20 @@ def run_conversations(
     return [progress.outcome for progress in everyone if progress.outcome]
 
 
-def preview(conversations: Iterable[Conversation[T]], llm: Backend, owners: Sequence[str] = ()) -> str:
+def preview(conversations: Iterable[Conversation[T]], llm: Backend) -> str:
     """Go as far as the cache allows, and describe what would be sent next. Nothing is sent."""
-    cache = ReplyCache(llm.identity)
-    everyone = [_Progress(conversation, cache, llm.max_attempts) for conversation in conversations]
-    requests = _missing(everyone, llm)
-    _claim(everyone, owners)
-    return _describe(requests, llm)
+    cache = ReplyCache(digest(llm.identity))
+    return _describe(_missing([_Progress(own, cache, llm.max_attempts) for own in conversations], llm), llm)
+
+
+def claim_served(start: Callable[[], Iterable[Conversation[T]]], owners: Sequence[str]) -> None:
+    """Claim the conversations' replies from every server that the cache has heard from. Nothing is sent."""
+    for identity in served_identities():
+        cache = ReplyCache(identity)
+        everyone = [_Progress(conversation, cache, max_attempts=1) for conversation in start()]
+        for progress in everyone:
+            progress.missing()
+        _claim(everyone, owners)
 
 
 def _claim(everyone: Sequence[_Progress[T]], owners: Sequence[str]) -> None:

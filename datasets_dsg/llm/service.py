@@ -16,7 +16,7 @@ import openai
 from modeling_dsg.errors import DsgError
 
 from ..languages.identify import HAN
-from .cache import ReplyCache
+from .cache import SERVED_MODEL, ReplyCache
 from .options import LLMOptions
 from .request import BadReply, FinalBadReply, Request
 
@@ -168,8 +168,8 @@ class Service:
         )
 
     def _check_same_model(self, served: object, cache: ReplyCache) -> None:
-        if (earlier := cache.recall("served-model")) is None:
-            cache.remember("served-model", served)
+        if (earlier := cache.recall(SERVED_MODEL)) is None:
+            cache.remember(SERVED_MODEL, served)
         elif served not in (earlier, None):
             raise DsgError(
                 f"{self.destination} now answers {self.model} with {served}, but the cached replies came from "

@@ -1,6 +1,8 @@
-"""Summaries and item ratings from a language model."""
+"""The three stages' summaries, the item ratings, and the estimate that needs no training."""
 
 from ..llm.options import LLMOptions
-from .columns import Summarizer, add_summaries
+from .brief import shown
+from .estimate import Estimate
+from .summarizer import SUMMARY_FEATURES, Summarizer, add_summaries, claim_cached
 
-__all__ = ["LLMOptions", "Summarizer", "add_summaries"]
+__all__ = ["SUMMARY_FEATURES", "Estimate", "LLMOptions", "Summarizer", "add_summaries", "claim_cached", "shown"]

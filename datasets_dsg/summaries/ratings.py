@@ -1,14 +1,21 @@
 """Item ratings in one form, from next-token probabilities or from a server's JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .validation import NOT_DISCUSSED, RATINGS
+from modeling_dsg.scales import ITEMS, MAX_ITEM_SCORE
 
+from ..llm import Backend, BadReply, Conversation, Reply, Request, together
+from ..llm.transcript import Passage
+from .prompts import Prompts, fill
+from .schemas import checked_turns, closed_object, turns_schema
+
+NOT_DISCUSSED = "not discussed"
+RATINGS = [*map(str, range(MAX_ITEM_SCORE + 1)), NOT_DISCUSSED]
 STATUSES = ("reported", "denied", NOT_DISCUSSED)
 
 
@@ -27,6 +34,62 @@ class Ratings:
         return [STATUSES[best] for best in np.argmax([chances[:, 1:4].sum(1), chances[:, 0], chances[:, 4]], 0)]
 
 
+def rate(
+    passages: Sequence[Passage], prompts: Prompts, llm: Backend, with_impression: bool = True
+) -> Conversation[Ratings | None]:
+    """All nine items, whatever the scale. None if the LLM failed on any passage."""
+
+    def requests(passage: Passage) -> list[Request]:
+        words = prompts["ratings"]
+        if not llm.reads_probabilities:
+            items = "\n".join(f"{item}: {words['symptoms'][item]}" for item in ITEMS)
+            return [json_request(passage, fill(words["task"], items=items), ITEMS)]
+        questions = (words["presence" if llm.is_capable else "plain_presence"], words["frequency"])
+        names = [{"label": words["labels"][item], "symptom": words["symptoms"][item]} for item in ITEMS]
+        choices = [
+            Request("choice", passage.text, fill(own["task"], **name), fill(own["opening"], **name), (*own["words"],))
+            for name in names
+            for own in questions
+        ]
+        return choices + (impression_requests(passage, prompts) if with_impression else [])
+
+    return merged((yield from together([ask(requests(passage)) for passage in passages])))
+
+
+def impression_requests(passage: Passage, prompts: Prompts) -> list[Request]:
+    asked = zip(prompts["impression"]["questions"], prompts["impression"]["openings"], strict=True)
+    return [Request("state", passage.text, question, opening) for question, opening in asked]
+
+
+def json_request(passage: Passage, task: str, items: Sequence[str]) -> Request:
+    most = MAX_ITEM_SCORE * len(items)
+
+    def check(reply: Any) -> Ratings:
+        chosen = [str(reply[item]["rating"]).lower() for item in items]
+        if not set(chosen) <= set(RATINGS):
+            raise BadReply("malformed reply: a rating outside the scale")
+        if type(reply["total"]) is not int or not 0 <= reply["total"] <= most:
+            raise BadReply("malformed reply: a total outside the scale")
+        cited = [checked_turns(reply[item]["turns"], passage.turns) for item in items]
+        turns = [[] if rating == NOT_DISCUSSED else own for rating, own in zip(chosen, cited, strict=True)]
+        return Ratings(np.eye(len(RATINGS))[list(map(RATINGS.index, chosen))], turns, float(reply["total"]))
+
+    rating = closed_object({"turns": turns_schema(passage.turns), "rating": {"type": "string", "enum": RATINGS}})
+    schema = closed_object(dict.fromkeys(items, rating) | {"total": {"type": "integer", "minimum": 0, "maximum": most}})
+    return Request("json", passage.text, task, schema=schema, check=check)
+
+
+def ask(requests: list[Request]) -> Conversation[Ratings | None]:
+    """Takes one `json_request`, or else two choices for each item and any states."""
+    replies: list[Reply] = yield requests
+    if any(reply is None for reply in replies):
+        return None
+    if isinstance(replies[0], Ratings):
+        return replies[0]
+    choices = sum(request.kind == "choice" for request in requests)
+    return from_choices(replies[:choices], replies[choices:])
+
+
 def expected_points(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each item's mean rating, with "not discussed" counting as 0."""
     return probabilities[..., :4] @ np.arange(4.0)
@@ -39,17 +102,14 @@ def from_choices(answers: Sequence[Sequence[float]], states: Sequence[Sequence[f
     for chance, outcomes in zip(presence.T, ([1, 2, 3], [0, 4]), strict=True):
         probabilities[:, outcomes] = chance[:, None] * frequency[:, outcomes] / frequency[:, outcomes].sum(1)[:, None]
     total = float(expected_points(probabilities).sum())
-    return Ratings(probabilities, [[] for _ in probabilities], total, np.mean(states, 0).tolist())
+    return Ratings(probabilities, [[] for _ in probabilities], total, np.mean(states, 0).tolist() if states else [])
 
 
-def from_json(reply: Mapping[str, Any], items: Sequence[str]) -> Ratings:
-    chosen = [RATINGS.index(reply[item]["rating"]) for item in items]
-    turns = [[] if reply[item]["rating"] == NOT_DISCUSSED else sorted(set(reply[item]["turns"])) for item in items]
-    return Ratings(np.eye(len(RATINGS))[chosen], turns, float(reply["total"]))
-
-
-def merged(parts: Sequence[Ratings]) -> Ratings:
-    """Each item takes the part that rates it highest; a denial outranks silence."""
+def merged(rated: Sequence[Ratings | None]) -> Ratings | None:
+    """Each item takes the passage that rates it highest; a denial outranks silence."""
+    parts = [part for part in rated if part]
+    if len(parts) < len(rated):
+        return None
     if len(parts) == 1:
         return parts[0]
     chances = np.stack([part.probabilities for part in parts])

@@ -1,67 +1,89 @@
-"""Checks each sentence of an LLM's summary against the transcript."""
+"""Checks each sentence of a summary against the turns that it cites, and nothing else."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from ..evidence.judge import judge_for
-from ..evidence.people import names_someone_else, own_part
-from ..evidence.statements import Quote, cleaned, statements
-from ..languages.identify import language_of, prompt_language
+from ..languages.identify import count_words
 from ..languages.sentences import sentences
-from ..readers.cells import key
+from ..llm import Backend, BadReply, Conversation, Request
+from ..llm.transcript import Passage, runs
+from ..summary import Sentence, Verdict
+from .prompts import Prompts, fill
+from .schemas import closed_object
 
-STATEMENTS_PER_SENTENCE = 3
-MIN_ENTAILMENT = 0.8
-_SAID = {"en": 'The participant said: "{}"', "zh": "受访者说：“{}”"}
-_QUOTATION = re.compile(r'["“「]([^"”」]*)["”」]?|(?<!\w)[\'‘](.+?)[\'’](?!\w)')
+MIN_SUPPORT = 0.5
+FEWEST_WORDS = 2
+_QUOTATION = re.compile(r'["“「]([^"“”「」]*)["”」]|(?<!\w)[\'‘](.+?)[\'’](?!\w)')
 _NUMBER = re.compile(r"(?<!PHQ-)(?<!PHQ)\d+(?:\.\d+)?")
-# A line of dialogue is a quotation without the marks.
-_DIALOGUE = re.compile(
-    r"\W*(?:\d+\W*)?(?:participant|interviewer|受访者|访谈者)\s*[:：]|\W*(?:(?:I|my)\b|我)", re.IGNORECASE
-)
-# The NLI model accepts any link between two things that were both said.
-_CAUSE = re.compile(
-    r"\b(?:because|due to|caus\w+|le[a]?d(?:s|ing)? to|result\w*|stem\w*)\b|因|由于|导致|所以", re.IGNORECASE
-)
-_MARKUP = re.compile(r"^\s*(?:\d+[.)]|[-*#]+)\s+|\*\*")
+_HEADING = re.compile(r"\s*#|.*[:：]\W*$|\s*\*\*[^*]*\*\*\s*$")
+_MARKUP = re.compile(r"^\s*(?:\d+[.)]|[-*]+)\s+|\*\*|\s*\[\d+\]")
 
 
-@dataclass(frozen=True)
-class SummarySentence:
-    text: str
-    # The turns that bear it out; none if the transcript does not.
-    turns: list[int]
+def split_sentences(text: str, said: str) -> list[str]:
+    """Without headings and markup. What was not `said` word for word loses its quotation marks."""
+
+    def verbatim_or_plain(quotation: re.Match[str]) -> str:
+        words = quotation[1] or quotation[2] or ""
+        return quotation[0] if _letters(words) in _letters(said) else words
+
+    lines = (_MARKUP.sub("", line) for line in text.splitlines() if not _HEADING.match(line))
+    pieces = (piece.strip() for line in lines for piece in sentences(_QUOTATION.sub(verbatim_or_plain, line)))
+    return [piece for piece in pieces if count_words(piece) >= FEWEST_WORDS]
 
 
-def _invents(sentence: str, transcript: str) -> bool:
-    """Whether it holds a quotation or a number that the participant never said."""
-    quotations = ("".join(groups) for groups in _QUOTATION.findall(sentence))
-    has_new_number = not set(_NUMBER.findall(sentence)) <= set(_NUMBER.findall(transcript))
-    return has_new_number or any(key(quotation) not in key(transcript) for quotation in quotations)
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
-def _grounds(sentence: str, quotes: Sequence[Quote]) -> str:
-    """The NLI model takes a relative's trouble for the speaker's, and sees it only if the sentence names one."""
-    said = [cleaned(quote.text) for quote in quotes]
-    return " ".join(said if names_someone_else(sentence) else filter(None, map(own_part, said)))
+def _has_new_number(sentence: Sentence, cited: Passage) -> bool:
+    return not set(_NUMBER.findall(sentence.text)) <= set(_NUMBER.findall(_MARKUP.sub("", cited.text)))
 
 
-def check_summary(summary: str, turns: Sequence[str]) -> list[SummarySentence]:
-    """The summary's sentences, less those with invented quotations or numbers."""
-    lines = (line for line in summary.split("\n") if not _DIALOGUE.match(line))
-    pieces = (_MARKUP.sub("", piece).strip() for line in lines for piece in sentences(line))
-    written = [piece for piece in dict.fromkeys(pieces) if key(piece) and not _invents(piece, " ".join(turns))]
-    judge, said = judge_for(language_of(turns)), statements(turns)
-    similarities = judge.similarities(written, [cleaned(quote.text) for quote in said])
-    nearest = [[said[index] for index in sorted(np.argsort(-row)[:STATEMENTS_PER_SENTENCE])] for row in similarities]
-    frame = _SAID[prompt_language(turns)]
-    premises = [frame.format(_grounds(text, quotes)) for text, quotes in zip(written, nearest, strict=True)]
-    chances = [follows for follows, _ in judge.inferences(list(zip(premises, written, strict=True)))]
-    checked = []
-    for text, quotes, premise, chance in zip(written, nearest, premises, chances, strict=True):
-        is_supported = chance >= MIN_ENTAILMENT and (_CAUSE.search(premise) or not _CAUSE.search(text))
-        checked.append(SummarySentence(text, sorted({quote.turn for quote in quotes}) if is_supported else []))
-    return checked
+def check_sentences(
+    claims: Sequence[tuple[Sentence, Passage]], prompts: Prompts, llm: Backend
+) -> Conversation[list[Sentence]]:
+    """Each sentence, with its verdict. It comes with the excerpt that it cites."""
+    # An LLM overlooks a wrong figure more easily than code does.
+    asked = {(own.text, cited.text): None for own, cited in claims if cited.turns and not _has_new_number(own, cited)}
+    ask = _ask_each if llm.reads_probabilities else _ask_together
+    answers = dict(zip(asked, (yield from ask(list(asked), prompts["check"], llm)), strict=True))
+    verdicts: dict[bool | None, Verdict] = {True: "supported", False: "unsupported", None: "unchecked"}
+    return [replace(own, verdict=verdicts[answers.get((own.text, cited.text), False)]) for own, cited in claims]
+
+
+def _ask_each(claims: list[tuple[str, str]], words: Mapping[str, str], _: Backend) -> Conversation[list[bool | None]]:
+    replies = yield [
+        Request("choice", cited, fill(words["sentence"], sentence=text), options=("Yes", "No"))
+        for text, cited in claims
+    ]
+    return [None if chances is None else chances[0] >= MIN_SUPPORT for chances in replies]
+
+
+def _ask_together(
+    claims: list[tuple[str, str]], words: Mapping[str, str], llm: Backend
+) -> Conversation[list[bool | None]]:
+    if not claims:
+        return []
+    numbers = [str(number) for number in range(1, len(claims) + 1)]
+    blocks = [
+        f"{cited}\n{fill(words['claim'], number=number, sentence=text)}"
+        for number, (text, cited) in zip(numbers, claims, strict=True)
+    ]
+    groups = runs(
+        [llm.count_tokens(own) + 1 for own in blocks], llm.prompt_limit - llm.count_tokens(words["sentences"])
+    )
+    replies = yield [_request(numbers[group], "\n\n".join(blocks[group]), words["sentences"]) for group in groups]
+    answers = {number: answer for reply in replies for number, answer in (reply or {}).items()}
+    return list(map(answers.get, numbers))
+
+
+def _request(numbers: list[str], material: str, task: str) -> Request:
+    def check(reply: Any) -> dict[str, bool]:
+        if any(type(reply[number]) is not bool for number in numbers):
+            raise BadReply("malformed reply: a verdict that is neither true nor false")
+        return {number: reply[number] for number in numbers}
+
+    schema = closed_object({number: {"type": "boolean"} for number in numbers})
+    return Request("json", material, task, schema=schema, check=check)

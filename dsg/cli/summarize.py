@@ -38,27 +38,27 @@ def llm_options(options: Options) -> Options:
 
 
 def execute(options: Options) -> None:
-    from datasets_dsg.folder import read_dataset, read_manifest
-    from datasets_dsg.summaries.columns import prompt_inputs
+    from datasets_dsg.findings import Finder
     from modeling_dsg import DsgProcessor
 
-    from ..checkpoint.folder import locate
+    from ..checkpoint import locate
+    from ..dataset import DatasetFolder
     from ..summarize import chosen_summarizer, summarize, summarizer_like
 
-    data = options["data"]
-    read_manifest(data)
+    dataset = DatasetFolder(options["data"])
     if "like" in options:
         summarizer = summarizer_like(DsgProcessor.from_pretrained(locate(options["like"])), **llm_options(options))
     else:
         summarizer = chosen_summarizer(**llm_options(options))
     if "dry_run" in options:
-        say(f"{summarizer.plan(prompt_inputs(read_dataset(data).values()))}. Nothing was sent.")
+        later = (
+            ", besides those that make the findings and check the sentences" if summarizer.backend.is_capable else ""
+        )
+        say(f"{summarizer.plan(dataset.interviews)}{later}. Nothing was sent.")
         return
-    changed = summarize(data, summarizer, "keep_failed" in options)
-    say(f"{data} {'now holds' if changed else 'already holds'} summaries from {summarizer.backend.settings['name']}.")
-    rows = [
-        pair
-        for split in read_dataset(data).values()
-        for pair in zip(split["id"], split["summary_problem"], strict=True)
-    ]
-    say("\n".join(f"  {name}: kept with masked summaries ({problem})" for name, problem in rows if problem))
+    dataset.add_findings(Finder(summarizer.options))
+    holds = "now holds" if summarize(dataset, summarizer, "keep_failed" in options) else "already holds"
+    say(f"{dataset.path} {holds} summaries from {summarizer.backend.settings['name']}.")
+    for interview in dataset.interviews:
+        if interview.summaries and (problem := interview.summaries.summary_problem):
+            say(f"  {interview.id}: kept with masked summaries ({problem})")

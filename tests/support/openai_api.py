@@ -10,7 +10,8 @@ from .server import LoopbackServer
 
 
 def prompt_of(body):
-    return body["messages"][-1]["content"]
+    content = body["messages"][-1]["content"]
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 def completion(content, finish_reason="stop", refusal=None):
@@ -18,21 +19,46 @@ def completion(content, finish_reason="stop", refusal=None):
     return {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
 
 
+def turns_in(prompt):
+    return [
+        (int(number), text) for number, text in re.findall(r"(?m)^\[(\d+)\] (?:Participant: |受访者: )?(.*)", prompt)
+    ]
+
+
 def plausible_reply(body):
     """Depends on the transcript alone: summaries repeat the start of it, and ratings follow one phrase."""
     prompt = prompt_of(body)
-    turns = re.findall(r"^\[(\d+)\] \w+: (.*)", prompt, re.MULTILINE)
-    if "JSON object" not in prompt:
-        said = " ".join(text for _, text in turns[:3]) or "several things."
-        said = f"{said[:160]}{' That is the note.' * ('note' in prompt)}"
-        return completion(f"{'The screen was positive. ' * prompt.endswith('positive.')}They said: {said}")
-    cited = [int(number) for number, text in turns if "sleep" in text][:5]
-    reply = {
-        item: {"turns": [], "rating": "not discussed"} for item in re.findall(r"^([a-z_]+): ", prompt, re.MULTILINE)
+    if "summary_note" in prompt:
+        return completion(json.dumps(_summaries(turns_in(prompt))))
+    if "claim's number" in prompt:
+        return completion(json.dumps(dict.fromkeys(re.findall(r"(?m)^Claim (\d+):", prompt), True)))
+    if "JSON object" in prompt:
+        return completion(json.dumps(_ratings(prompt)))
+    # The first release's prompts ask for prose.
+    said = " ".join(text for _, text in turns_in(prompt)[:3]) or "several things."
+    said = f"{said[:160]}{' That is the note.' * ('note' in prompt)}"
+    return completion(f"{'The screen was positive. ' * prompt.endswith('positive.')}They said: {said}")
+
+
+def _summaries(turns):
+    said = [{"turns": [number], "kind": "other", "text": f"They said: {text[:160]}"} for number, text in turns[:3]]
+
+    def saying(text):
+        return [*said, said[0] | {"text": text}]
+
+    return {
+        "summary_screening": said,
+        "summary_severity_negative": said,
+        "summary_severity_positive": saying("The screen was positive."),
+        "summary_note": saying("That is the note."),
     }
-    if cited:
+
+
+def _ratings(prompt):
+    reply = {item: {"turns": [], "rating": "not discussed"} for item in re.findall(r"(?m)^([a-z_]+): ", prompt)}
+    if cited := [number for number, text in turns_in(prompt) if "sleep" in text][:5]:
         reply["sleep"] = {"turns": cited, "rating": "2"}
-    return completion(json.dumps(reply | {"total": min(24, 3 * prompt.count("day"))}))
+    return reply | {"total": min(24, 3 * prompt.count("day"))}
 
 
 class OpenAIStandIn(LoopbackServer):

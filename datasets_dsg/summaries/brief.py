@@ -1,0 +1,70 @@
+"""Summaries that code writes from the findings, where no model is able to. They quote, and infer nothing."""
+
+import json
+from collections.abc import Sequence
+
+from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
+from modeling_dsg.scales import ITEMS
+
+from ..finding import Finding, Findings
+from ..interview import Interview
+from ..languages.identify import prompt_language
+from ..languages.wording import wording
+from ..summary import Sentence, SentenceKind, Sentences
+from .support import split_sentences
+from .topics import earlier_places, item_places
+
+QUOTED_CHARACTERS = 240
+
+
+def write_brief(interview: Interview, findings: Findings) -> Sentences:
+    language = prompt_language(interview.texts)
+    words, symptoms = wording(language, "brief"), wording(language)["symptoms"]
+    places = item_places(findings)
+
+    def sentence(key: str, found: Sequence[Finding], kind: SentenceKind = "") -> list[Sentence]:
+        if not found:
+            return []
+        items = words["comma"].join(dict.fromkeys(symptoms[own.item] for own in found))
+        said = " ".join(interview.words_at(found[0]).split())
+        quotation = said if len(said) <= QUOTED_CHARACTERS else f"{said[:QUOTED_CHARACTERS]}…"
+        text = words[key].format(items=items, quotation=quotation)
+        return [Sentence(text, sorted({own.turn for own in found}), "supported", kind)]
+
+    by_status = {
+        status: [own[0] for own in places.values() if _status(own[0]) == status]
+        for status in ("reported", "unclear", "denied")
+    }
+    reported, unclear, denied = (sentence(status, found) for status, found in by_status.items())
+    past = sentence("past", [own for item in ITEMS for own in findings.earlier(item)[:1]], "past")
+    note = [own for found in places.values() for own in sentence(f"{_status(found[0])}_item", found[:1])]
+    note += [own for found in earlier_places(findings) for own in sentence("past_item", [found], "past")]
+    stages = (reported + unclear or denied, denied + reported + past, reported + past + denied, note)
+    nothing = [Sentence(words["nothing"], [], "supported")]
+    return {name: stage or past or unclear or nothing for name, stage in zip(SUMMARY_COLUMNS, stages, strict=True)}
+
+
+def _status(finding: Finding) -> str:
+    return "unclear" if finding.level == "possible" else finding.status
+
+
+def shown(interview: Interview, positive: bool) -> tuple[dict[str, list[Sentence]], bool]:
+    """What a report shows for each stage, given the screening outcome, and whether code wrote it."""
+    summaries = interview.summaries
+    if summaries and summaries.sentences:
+        sentences, by_code = summaries.sentences, summaries.by_code
+    elif summaries and any(summaries.texts.values()) and json.loads(summaries.summarized_by)["ratings"] == "JSON reply":
+        # The first release's prompts ask for no citations. A server's summaries are still worth reading.
+        said = " ".join(interview.texts)
+        sentences = {
+            name: [Sentence(own, []) for own in split_sentences(text or "", said)]
+            for name, text in summaries.texts.items()
+        }
+        by_code = False
+    elif interview.findings:
+        sentences, by_code = write_brief(interview, interview.findings), True
+    else:
+        return {}, False
+    screening, negative_severity, positive_severity, note = (sentences.get(name, []) for name in SUMMARY_COLUMNS)
+    severity = positive_severity if positive else negative_severity
+    return {"screening": screening, "severity": severity, "note": note}, by_code
