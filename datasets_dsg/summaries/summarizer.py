@@ -12,7 +12,7 @@ from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
 from ..finding import Findings
-from ..findings import Finder
+from .. import findings as finders
 from ..findings.columns import FINDING_FEATURES
 from ..folder import with_columns
 from ..interview import Interview, Turn
@@ -97,7 +97,7 @@ class Summarizer:
 
     def with_findings(self, interviews: Sequence[Interview], may_ask: bool = True) -> list[Interview]:
         unread = [interview for interview in interviews if interview.findings is None]
-        found = iter(Finder(self.options if may_ask else None).find(unread) if unread else [])
+        found = iter(finders.Finder(self.options if may_ask else None).find(unread) if unread else [])
         return [own if own.findings else replace(own, findings=next(found)) for own in interviews]
 
     def _passages(self, interview: Interview) -> list[Passage]:
