@@ -31,11 +31,11 @@ def interrupt(*_):
     raise KeyboardInterrupt
 
 
-def start(*arguments, **environment):
+def start(*arguments, cwd=ROOT, **environment):
     """Run Python in a process of its own."""
     command = [sys.executable, *map(str, arguments)]
     return subprocess.Popen(
-        command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, cwd=cwd, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
 
 
