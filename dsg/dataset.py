@@ -6,8 +6,8 @@ from pathlib import Path
 
 from datasets import Features
 
-from datasets_dsg.finding import FINDING_FEATURES
 from datasets_dsg.findings import Finder
+from datasets_dsg.findings.columns import FINDING_FEATURES
 from datasets_dsg.folder import interviews_of, read_dataset, read_manifest, with_columns, write_dataset
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest

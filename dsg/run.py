@@ -1,10 +1,8 @@
 """`dsg run` after screening: summarize, train, evaluate and report, each only if its inputs have changed."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from types import SimpleNamespace as Predicted
 
 from datasets_dsg.findings import Finder
 from datasets_dsg.outputs import OutputFolder
@@ -13,11 +11,12 @@ from modeling_dsg import DsgError
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import digest
 
+from . import evaluation
 from .assessment.build import build_assessment
 from .assessment.record import Assessment
 from .checkpoint import SummarizedDataset, read_record
-from .evaluation.run import Evaluation
-from .hub.card import write_card
+from .evaluation import Evaluation, Predicted, Results, read_results
+from .hub.card import add_results, write_card
 from .screen import Screening
 from .summarize import summarize
 from .training.job import TrainingJob, check_replaceable
@@ -28,7 +27,7 @@ MODEL, EARLIER_MODELS = "model", "earlier-models"
 logger = logging.getLogger(__name__)
 
 
-def run(screening: Screening, summarizer: Summarizer, options: TrainOptions, keep_failed: bool = False) -> dict:
+def run(screening: Screening, summarizer: Summarizer, options: TrainOptions, keep_failed: bool = False) -> Results:
     out, dataset, model = screening.out, screening.dataset, screening.out.path / MODEL
     _check_ahead(screening, options)
     screening.add_findings(Finder(summarizer.options))
@@ -40,17 +39,14 @@ def run(screening: Screening, summarizer: Summarizer, options: TrainOptions, kee
     job = TrainingJob(summarized, options)
     trained = _train(job, model)
 
-    key = digest(job.digest, dataset.manifest.splits)
-    if not trained and screening.reports.files.is_current(screening.key(key)):
+    key = digest(evaluation.VERSION, job.digest, dataset.manifest.splits)
+    if not trained and out.is_current(key) and screening.reports.files.is_current(screening.key(key)):
         screening.repair_pages()
-        return json.loads((out.path / "metrics.json").read_bytes())
-    tests = Evaluation(model, dataset.path, embedder=options.embedder)
-    results, predicted = tests.run(out.path), []
-    for trial in tests.trials(out.path):
-        own = [one for one in dataset.interviews if one.id in {row["id"] for row in trial.rows}]
-        for one, prediction in zip(own, trial.checkpoint.predict(own), strict=True):
-            predicted.append(Predicted(interview=one, checkpoint=trial.checkpoint, prediction=prediction))
-    write_card(model, results)
+        return read_results(out.path)
+    tests = Evaluation(model, summarized, embedder=options.embedder)
+    predicted = tests.predict()
+    results = tests.write(out, predicted, key)
+    add_results(model, results)
     screening.write_reports(_assessments(screening, job, predicted), screening.key(key))
     # The last release listed its reports there.
     out.remove([".run.json"], keep_changed=False)
@@ -60,6 +56,7 @@ def run(screening: Screening, summarizer: Summarizer, options: TrainOptions, kee
 def _check_ahead(screening: Screening, options: TrainOptions) -> None:
     """Whatever would stop a later step should do so before the LLM's long pass."""
     out, dataset = screening.out, screening.dataset
+    out.check(evaluation.FILES, dataset.manifest.origin)
     check_replaceable(out.path / MODEL, overwrite=True)
     if not partition(dataset.interviews, dataset.manifest, options.cv).folds and "test" not in dataset.manifest.splits:
         raise DsgError("Nobody is in the test split. Give the source a split column with test rows, or pass --cv 5.")

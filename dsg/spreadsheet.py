@@ -4,9 +4,6 @@ import csv
 import io
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-
-from datasets_dsg.private_files import write_private
 
 
 def _cell(value: object) -> object:
@@ -22,7 +19,3 @@ def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
     writer.writeheader()
     writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
-
-
-def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    write_private(path, csv_text(rows))

@@ -18,7 +18,7 @@ def add_options(parser: Parser) -> None:
 def execute(options: Options) -> None:
     from datasets_dsg.outputs import OutputFolder
 
-    from ..evaluation.display import describe_results
+    from ..evaluation import describe_results
     from ..run import MODEL, run
     from ..screen import DATA, Screening
     from ..summarize import chosen_summarizer

@@ -1,6 +1,7 @@
 """A folder of reports. Its index and screen.csv are always made from the reports that are there."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from pathlib import Path
@@ -16,6 +17,7 @@ from ..spreadsheet import csv_text
 from .catalogue import Catalogue
 from .listing import Entry, describe_flags, gravest_first
 from .page import render_index, render_report
+from .person import page_name, person_page
 
 REPORTS, INDEX, TABLE = "reports", "index.html", "screen.csv"
 # The review page holds the lock for a moment after each correction.
@@ -37,6 +39,8 @@ class ReportFolder:
         self.path = self.files.path
         self._catalogue = Catalogue(self.files)
         self._taken: set[str] = set()
+        # The people whose page of visits is out of date.
+        self._changed_people: set[str] = set()
 
     @classmethod
     def within(cls, folder: str | Path) -> Self:
@@ -81,7 +85,9 @@ class ReportFolder:
 
     def files_of(self, interview_id: str) -> list[Path]:
         """All that `remove` deletes when it keeps nothing."""
-        names = _file_names(path.stem) if (path := self.path_of(interview_id)) else ()
+        if (path := self.path_of(interview_id)) is None:
+            return []
+        names = [*_file_names(path.stem), page_name(self._catalogue.by_id[interview_id].person)]
         paths = [own for name in names for own in (self.path / name, *self.files.changed_copies(name))]
         return list(filter(Path.is_file, paths))
 
@@ -116,6 +122,8 @@ class ReportFolder:
         if (written := self.files.written(data)) and written.source == DATASET:
             source = DATASET
         rendered = self._render(report)
+        earlier = self._catalogue.by_id.get(report.id)
+        self._changed_people |= {report.person, (earlier or report).person}
         self.files.hand_over([data], source)
         self.files.write(data, report.to_json(), source)
         self.files.write(page, rendered)
@@ -129,11 +137,16 @@ class ReportFolder:
     def remove(self, ids: Iterable[str], keep_changed: bool = False) -> None:
         """Delete these reports and whatever lists them. Corrections stay."""
         for interview_id in ids:
-            if path := self.path_of(interview_id):
-                copies = [] if keep_changed else self.files_of(interview_id)
-                self.files.remove(_file_names(path.stem), keep_changed)
-                for copy in copies:
-                    copy.unlink(missing_ok=True)
+            if (path := self.path_of(interview_id)) is None:
+                continue
+            person = self._catalogue.by_id[interview_id].person
+            self._changed_people.add(person)
+            if not keep_changed:
+                for name in (*_file_names(path.stem), page_name(person)):
+                    self.files.accept_changes(name)
+                    for copy in self.files.changed_copies(name):
+                        copy.unlink()
+            self.files.remove(_file_names(path.stem))
         self.refresh()
 
     def finish(self, key: str) -> None:
@@ -142,21 +155,26 @@ class ReportFolder:
 
     def stale_pages(self) -> list[str]:
         """The ids whose page is missing or altered, or may lack a correction."""
-        corrections = self._catalogue.corrections
+        entries, corrections = self.entries(), self._catalogue.corrections
+        visits = Counter(entry.person for entry in entries)
         return [
             entry.id
-            for entry in self.entries()
-            if corrections.path(entry.id).exists() or not self.files.is_intact(f"{entry.name}.html")
+            for entry in entries
+            if corrections.path(entry.id).exists()
+            or not self.files.is_intact(f"{entry.name}.html")
+            or (visits[entry.person] > 1 and not self.files.is_intact(page_name(entry.person)))
         ]
 
     def refresh(self, ids: Collection[str] = ()) -> None:
-        """Write these interviews' pages again, and the index and screen.csv."""
+        """Write these interviews' pages again, with their people's, the index and screen.csv."""
         entries, ids = self.entries(), set(ids)
+        self._changed_people |= {entry.person for entry in entries if entry.id in ids}
+        ids |= self._write_people(entries)
         for entry in entries:
             if entry.id in ids and self.files.written(f"{entry.name}.json"):
-                self.files.write(f"{entry.name}.html", self._render(Assessment.read(self.path / f"{entry.name}.json")))
+                self.files.write(f"{entry.name}.html", self._render(self._read(entry)))
         if len(entries) + len(self.unreadable) > 1 or self.files.written(INDEX):
-            self.files.write(INDEX, render_index(entries, list(self.unreadable)))
+            self.files.write(INDEX, render_index(entries, list(self.unreadable), self._person_page))
             self._catalogue.save()
         self._write_table(entries)
 
@@ -177,7 +195,31 @@ class ReportFolder:
         return "\n".join(filter(None, lines))
 
     def _render(self, report: Assessment) -> str:
-        return render_report(report, self._catalogue.review_of(report))
+        return render_report(report, self._catalogue.review_of(report), self._person_page(report.person))
+
+    def _read(self, entry: Entry) -> Assessment:
+        return Assessment.read(self.path / f"{entry.name}.json")
+
+    def _person_page(self, person: str) -> str | None:
+        return page_name(person) if self.files.written(page_name(person)) else None
+
+    def _write_people(self, entries: list[Entry]) -> set[str]:
+        """A page for each person with several reports. Returns the ids whose link to it has come or gone."""
+        visits: dict[str, list[Entry]] = {person: [] for person in self._changed_people}
+        for entry in entries:
+            visits.get(entry.person, []).append(entry)
+        relinked = set()
+        for person, own in visits.items():
+            if (len(own) > 1) != bool(self._person_page(person)):
+                relinked |= {entry.id for entry in own}
+            if len(own) > 1:
+                reviews = [self._catalogue.review_of(self._read(entry)) for entry in own]
+                links = {entry.id: f"{entry.name}.html" for entry in own}
+                self.files.write(page_name(person), person_page(reviews, links))
+            else:
+                self.files.remove([page_name(person)])
+        self._changed_people.clear()
+        return relinked
 
     def _write_table(self, entries: list[Entry]) -> None:
         rows = [entry.columns for entry in entries if self.is_of_dataset(entry)]

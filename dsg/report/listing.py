@@ -21,6 +21,7 @@ class Entry(BaseModel, frozen=True):
     visit_number: int
     language: str
     simulated: bool
+    redacted: bool
     # The model's `Assessment.gravity`, or a graver level that a reviewer gave.
     gravity: str
     has_unchecked: bool

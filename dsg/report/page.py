@@ -1,6 +1,6 @@
 """Renders the pages. Everything that a person or an LLM wrote is escaped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache, partial
@@ -79,16 +79,17 @@ def context(report: Assessment, review: Review | None = None, language: str | No
     }
 
 
-def render_report(report: Assessment, review: Review | None = None) -> str:
-    return TEMPLATES.get_template("report.html").render(context(report, review))
+def render_report(report: Assessment, review: Review | None = None, person_page: str | None = None) -> str:
+    return TEMPLATES.get_template("report.html").render(context(report, review), person_page=person_page)
 
 
-def render_index(entries: Sequence[Entry], unreadable: Sequence[str] = ()) -> str:
+def render_index(entries: Sequence[Entry], unreadable: Sequence[str], person_page: Callable[[str], str | None]) -> str:
     languages = {entry.language for entry in entries}
     language = languages.pop() if len(languages) == 1 else "en"
     return TEMPLATES.get_template("index.html").render(
         entries=entries,
         unreadable=unreadable,
+        person_page=person_page,
         language=language,
         say=wording(language),
         tell=wording(language, "review"),

@@ -164,6 +164,17 @@ def test_corrections_show_as_a_persons_and_leave_the_models_columns(tmp_path):
     )
 
 
+def test_a_person_has_a_page_of_visits_for_as_long_as_they_have_several(tmp_path):
+    first, second = (assessment(f"ann-{n}", WELL, person="ann", visit=f"v{n}", visit_number=n) for n in (1, 2))
+    add(tmp_path, first), add(tmp_path, second)
+    (page,) = tmp_path.glob("people/*.html")
+    assert all(page.name in (tmp_path / f"{name}.html").read_text("utf-8") for name in ("index", "ann-1", "ann-2"))
+    with ReportFolder(tmp_path) as folder:
+        assert page in folder.files_of("ann-2")
+        folder.remove(["ann-2"])
+    assert not page.exists() and not any(page.name in own.read_text("utf-8") for own in tmp_path.glob("*.html"))
+
+
 def test_removing_a_report_leaves_no_trace_of_it(tmp_path):
     add(tmp_path, assessment("ann-lee", *FLAGGED["urgent"]), assessment("bo", WELL))
     write(tmp_path / "ann-lee.html", "tablets, edited")
