@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from datasets_dsg.findings import Finder
+from datasets_dsg.llm import free_backends
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.summaries import Summarizer
 from modeling_dsg import DsgError
@@ -31,9 +32,9 @@ def run(screening: Screening, summarizer: Summarizer, options: TrainOptions, kee
     out, dataset, model = screening.out, screening.dataset, screening.out.path / MODEL
     _check_ahead(screening, options)
     screening.add_findings(Finder(summarizer.options))
-    if not summarize(dataset.path, summarizer, keep_failed):
+    if not summarize(dataset, summarizer, keep_failed):
         logger.info("The summaries are up to date.")
-    dataset = screening.dataset = type(dataset)(dataset.path)
+    free_backends()
 
     summarized = SummarizedDataset(dataset.manifest, dataset.interviews)
     job = TrainingJob(summarized, options)

@@ -12,6 +12,8 @@ from datasets_dsg.interview import Interview
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.reading import find_recording
 from datasets_dsg.released_files import DATASET
+from datasets_dsg.summaries import Summarizer
+from datasets_dsg.summaries.summarizer import VERSION as SUMMARIES_VERSION
 from modeling_dsg.store import digest
 
 from .assessment import build
@@ -92,13 +94,16 @@ class Screening:
             self.reports.refresh()
 
 
-def screen(screening: Screening, finder: Finder) -> None:
-    screening.add_findings(finder)
-    key, interviews = screening.key(), screening.dataset.interviews
-    if not screening.reports.files.is_current(key):
-        unsummarized = (replace(interview, summaries=None) for interview in interviews)
-        assessments = (
-            build_assessment(own, withheld=["no_model"], redacted=screening.redacted) for own in unsummarized
-        )
-        screening.write_reports(assessments, key)
-    screening.repair_pages()
+def screen(screening: Screening, summarizer: Summarizer) -> list[str]:
+    """Write everyone's report, with an estimate if the LLM is capable. Returns the ids that it failed to rate."""
+    screening.add_findings(Finder(summarizer.options))
+    key = screening.key(SUMMARIES_VERSION, summarizer.record, summarizer.backend.identity)
+    if screening.reports.files.is_current(key):
+        screening.repair_pages()
+        return []
+    interviews = screening.dataset.interviews
+    rated = list(zip(interviews, summarizer.estimate(interviews), strict=True))
+    failed = [interview.id for interview, estimate in rated if estimate.reason == "llm_failed"]
+    assessments = (build_assessment(own, score=estimate, redacted=screening.redacted) for own, estimate in rated)
+    screening.write_reports(assessments, "" if failed else key)
+    return failed

@@ -11,6 +11,7 @@ from datasets_dsg.interview import FRAME_MODALITIES, Interview, Steps
 from datasets_dsg.options import ReadOptions
 from datasets_dsg.reading import InterviewSource, read_interview
 from datasets_dsg.recordings.files import is_own_voice
+from datasets_dsg.summaries import Estimate
 from modeling_dsg import DsgError
 from modeling_dsg.scales import load_scale
 
@@ -31,7 +32,7 @@ class Case:
     """An interview on its way to an assessment. A step that fails leaves a problem, and the reason for no score."""
 
     interview: Interview
-    prediction: Prediction | None = None
+    score: Prediction | Estimate | None = None
     withheld: list[str] = field(default_factory=list)
     problems: list[DsgError] = field(default_factory=list)
 
@@ -119,7 +120,7 @@ class Assessor:
         self._step(self._lacking_findings(cases), self.finder.find, "findings", "llm_failed")
         progress("summaries")
         unsummarized = [case for case in cases if case.interview.summaries is None]
-        self._step(unsummarized, self._summarize, "summaries", "llm_failed")
+        self._step(unsummarized, self.summarizer.summarize, "summaries", "llm_failed")
         for case in cases:
             summaries = case.interview.summaries
             if summaries and summaries.summary_problem and not self.keep_failed:
@@ -129,12 +130,7 @@ class Assessor:
         self._score([case for case in cases if not case.withheld])
 
     def assessment_of(self, case: Case) -> Assessment:
-        return build_assessment(case.interview, self.checkpoint, case.prediction, case.withheld, self.reading.redact)
-
-    def _summarize(self, interviews):  # TEMP
-        from datasets_dsg.summary import Summaries
-
-        return list(map(Summaries.from_row, self.summarizer.columns([own.row() for own in interviews])))
+        return build_assessment(case.interview, self.checkpoint, case.score, case.withheld, self.reading.redact)
 
     def _lacking_findings(self, cases: Sequence[Case]) -> list[Case]:
         found_by = self.finder.found_by
@@ -159,16 +155,16 @@ class Assessor:
         return interviews
 
     def _score(self, cases: Sequence[Case]) -> None:
-        if self.checkpoint is None:
-            for case in cases:
-                case.withheld.append("no_model")
-            return
-        results = each_apart(self.checkpoint.predict, [case.interview for case in cases])
-        for case, result in zip(cases, results, strict=True):
-            if isinstance(result, DsgError):
-                case.fail(result, "failed")
+        interviews = [case.interview for case in cases]
+        if self.checkpoint:
+            scores: Sequence[Prediction | Estimate | DsgError] = each_apart(self.checkpoint.predict, interviews)
+        else:
+            scores = each_apart(self.summarizer.estimate, interviews, (DsgError,))
+        for case, score in zip(cases, scores, strict=True):
+            if isinstance(score, DsgError):
+                case.fail(score, "failed")
             else:
-                case.prediction = result
+                case.score = score
 
 
 def _from_row(row: Mapping[str, Any]) -> Interview:

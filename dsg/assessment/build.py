@@ -10,11 +10,22 @@ from datasets_dsg.finding import Finding, Findings
 from datasets_dsg.interview import FRAME_MODALITIES, Interview
 from datasets_dsg.languages.identify import prompt_language
 from datasets_dsg.languages.wording import wording
-from datasets_dsg.summaries.support import check_summary
-from modeling_dsg.scales import ITEMS, SCALES, get_scale
+from datasets_dsg.summaries import Estimate, shown
+from modeling_dsg.scales import ITEMS, SCALES, Scale, get_scale
 
 from ..checkpoint import Checkpoint, Prediction
-from .record import Assessment, HeldOut, Item, ModelFacts, Quote, Screening, Sentence, Severity, TranscriptTurn
+from .record import (
+    Assessment,
+    HeldOut,
+    Item,
+    ModelFacts,
+    Quote,
+    RatingFacts,
+    Screening,
+    Sentence,
+    Severity,
+    TranscriptTurn,
+)
 
 VERSION = 1
 
@@ -27,11 +38,11 @@ def gravity_of(findings: Findings | None) -> str:
 def build_assessment(
     interview: Interview,
     checkpoint: Checkpoint | None = None,
-    prediction: Prediction | None = None,
+    score: Prediction | Estimate | None = None,
     withheld: Sequence[str] = (),
     redacted: bool = False,
 ) -> Assessment:
-    """`withheld` gives reasons, as keys into the wording, why there is no score."""
+    """`score` is the checkpoint's, or an LLM's without one. `withheld` gives reasons, by key, for showing none."""
     language, scale = prompt_language(interview.texts), get_scale(interview.scale)
     findings = interview.findings or Findings()
     transcript = [
@@ -54,8 +65,8 @@ def build_assessment(
             for own in found
         ]
 
-    reasons = [*withheld, *(prediction.no_score_reasons if prediction else ())]
-    shown = None if reasons else prediction
+    if reasons := [*withheld, *_reasons(score)]:
+        score = None
     caveats = [interview.caveat, checkpoint.record.caveat if checkpoint else ""]
     return Assessment(
         id=interview.id,
@@ -87,8 +98,8 @@ def build_assessment(
         findings=list(findings.found),
         notes=[*filter(None, dict.fromkeys(caveats)), *interview.repairs],
         transcript=transcript,
-        **_estimate(shown),
-        **_summaries(interview, shown),
+        **_rated(score, scale) if isinstance(score, Estimate) else _predicted(score),
+        **_summaries(interview, score),
     )
 
 
@@ -96,7 +107,7 @@ def _seconds(time: float) -> float | None:
     return time if math.isfinite(time) else None
 
 
-def _estimate(prediction: Prediction | None) -> dict[str, Any]:
+def _predicted(prediction: Prediction | None) -> dict[str, Any]:
     if prediction is None:
         return {}
     chance, bands = prediction.p_positive, prediction.band_probabilities
@@ -112,28 +123,39 @@ def _estimate(prediction: Prediction | None) -> dict[str, Any]:
     }
 
 
-def _summaries(interview: Interview, prediction: Prediction | None) -> dict[str, Any]:
-    if (summaries := interview.summaries) is None:
+def _rated(estimate: Estimate, scale: Scale) -> dict[str, Any]:
+    if estimate.score is None:
         return {}
+    facts = RatingFacts(llm=estimate.llm, population=estimate.population, people=estimate.people, mae=estimate.mae)
+    band = scale.band_of(estimate.score)
+    return {"prediction": estimate.score, "low": estimate.low, "high": estimate.high, "band": band, "rated_by": facts}
+
+
+def _summaries(interview: Interview, score: Prediction | Estimate | None) -> dict[str, Any]:
+    summaries = interview.summaries
     # Stage 2 was written for both outcomes. Without a model's choice, the LLM's own ratings pick one.
-    positive = prediction.screened_positive if prediction else None
+    positive = score.screened_positive if isinstance(score, Prediction) else None
     if positive is None:
-        positive = bool(SCALES["phq9"].is_positive(summaries.zero_shot_score or 0))
-    stages = {
-        "screening": "screening",
-        "severity": f"severity_{'positive' if positive else 'negative'}",
-        "note": "note",
-    }
+        total = score.score if isinstance(score, Estimate) else summaries.zero_shot_score if summaries else None
+        positive = bool(SCALES["phq9"].is_positive(SCALES["phq9"].rounded(total or 0)))
+    stages, by_code = shown(interview, positive)
     return {
         "summaries": {
             stage: [
-                Sentence(text=own.text, turns=own.turns, verdict="supported" if own.turns else "unsupported")
-                for own in check_summary(summaries.texts[f"summary_{column}"] or "", interview.texts)
+                Sentence(**asdict(own) | {"cites": own.turns, "turns": own.turns if own.verdict == "supported" else []})
+                for own in sentences
             ]
-            for stage, column in stages.items()
+            for stage, sentences in stages.items()
         },
-        "summary_problem": summaries.summary_problem,
+        "summaries_by_code": by_code,
+        "summary_problem": summaries.summary_problem if summaries else None,
     }
+
+
+def _reasons(score: Prediction | Estimate | None) -> list[str]:
+    if isinstance(score, Estimate) and score.reason:
+        return ["no_model"] if score.reason == "llm_too_small" else ["no_model", score.reason]
+    return score.no_score_reasons if isinstance(score, Prediction) else []
 
 
 def _model_facts(checkpoint: Checkpoint, interview: Interview) -> ModelFacts:

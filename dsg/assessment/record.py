@@ -66,6 +66,8 @@ class Sentence(_Record):
     # The turns that bear it out; none unless it is supported.
     turns: list[int]
     verdict: Literal["supported", "unsupported", "unchecked"]
+    # The turns that its writer pointed to, whatever the verdict.
+    cites: list[int] = []
     kind: str = ""
 
 

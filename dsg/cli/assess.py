@@ -18,6 +18,7 @@ def add_options(parser: Parser) -> None:
 
 def execute(options: Options) -> None:
     from datasets_dsg import ReadOptions
+    from datasets_dsg.llm import free_backends
     from modeling_dsg import DsgError
 
     from ..assess import check_names, write_reports
@@ -29,7 +30,12 @@ def execute(options: Options) -> None:
     model = {name: options.get(name) for name in ("model", "embedder", "revision")}
     settings = given_fields(options, ReadOptions) | llm_options(options) | model
     assessor = Assessor.from_pretrained(keep_failed="keep_failed" in options, **settings)
-    reported = write_reports(assessor, options["interviews"], reports)
+
+    def make_room(step: str) -> None:
+        if step == "score" and assessor.checkpoint:
+            free_backends()
+
+    reported = write_reports(assessor, options["interviews"], reports, make_room)
     say(reports.describe(reported.ids))
     if reported.problems:
         raise DsgError(reported.describe_problems())

@@ -14,7 +14,6 @@ def add_options(parser: Parser) -> None:
 
 
 def execute(options: Options) -> None:
-    from datasets_dsg.findings import Finder
     from datasets_dsg.outputs import OutputFolder
     from modeling_dsg import DsgError
 
@@ -30,6 +29,8 @@ def execute(options: Options) -> None:
             )
         prepare.execute(options | {"out": out.path / DATA})
         screening = Screening(out, Path(options["source"]).expanduser())
-        screen(screening, Finder(chosen_summarizer(**llm_options(options)).options))
+        failed = screen(screening, chosen_summarizer(**llm_options(options)))
     say(screening.reports.describe(screening.ids))
     say(f"Table: {out.path / TABLE}")
+    if failed and "keep_failed" not in options:
+        raise DsgError(f"The LLM failed to rate {', '.join(failed)}. Run again, or pass --keep-failed.")

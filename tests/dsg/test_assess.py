@@ -6,7 +6,7 @@ import pytest
 from transformers import pipeline
 
 from datasets_dsg.findings import Finder
-from dsg import Assessor, DsgError
+from dsg import Assessment, Assessor, DsgError
 from dsg.checkpoint import Checkpoint
 from dsg.pipeline import DepressionAssessmentPipeline
 from tests.support.helpers import dsg, interrupt, read_csv, rows_by_id, served_by, write
@@ -18,6 +18,7 @@ Interviewer: Have you had thoughts of ending your life?
 Participant: Yes.
 """
 WELL = "Interviewer: How are you?\nParticipant: Very well. I walk the dog along the river every morning.\n"
+WALKER = "Participant: I took the bus to the station, and then I walked the rest of the way to the office."
 
 
 @pytest.fixture
@@ -127,10 +128,15 @@ def test_the_flag_outlives_a_failing_llm_and_an_unreadable_neighbour(
     assert (reports["ann"]["self_harm"], reports["ann"]["no_score_reasons"]) == ("raised", ["llm_failed"])
 
 
-def test_without_a_model_there_is_evidence_but_no_score(steady_server, tmp_path):
-    dsg("assess", write(tmp_path / "ann.txt", WORRYING), "--out", tmp_path, *served_by(steady_server))
-    report = json.loads((tmp_path / "ann.json").read_text())
-    assert report["prediction"] is None and report["items"][2]["status"] == "reported" and report["summaries"]["note"]
+def test_without_a_model_an_unmeasured_llm_gives_an_uncalibrated_total(steady_server, tmp_path):
+    low = "Participant: I feel sad and hopeless every day, and I can hardly sleep. I have no interest in anything."
+    paths = [write(tmp_path / f"{name}.txt", text) for name, text in {"low": low, "walker": WALKER}.items()]
+    dsg("assess", *paths, "--out", tmp_path, *served_by(steady_server))
+    report, walker = (Assessment.read(path.with_suffix(".json")) for path in paths)
+    assert report.prediction is not None and report.low is None and report.rated_by.llm == "openai:stand-in"
+    assert report.items[2].status == "reported" and report.summaries["note"]
+    assert "uncalibrated" in (tmp_path / "low.html").read_text()
+    assert (walker.prediction, walker.no_score_reasons) == (None, ["no_model", "too_little_on_mood"])
 
 
 def test_a_report_never_replaces_its_own_transcript(steady_server, tmp_path):
