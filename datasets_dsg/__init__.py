@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .options import ReadOptions
     from .reading import read_interview
     from .simulation.cohort import simulate_study
+    from .simulation.redcap import simulate_redcap_study
     from .sources import prepare
     from .summaries import LLMOptions, add_summaries
 
@@ -24,6 +25,7 @@ __all__ = [
     "prepare",
     "read_dataset",
     "read_interview",
+    "simulate_redcap_study",
     "simulate_study",
 ]
 _MODULES = dict.fromkeys(__all__, "builders") | {
@@ -33,6 +35,7 @@ _MODULES = dict.fromkeys(__all__, "builders") | {
     "prepare": "sources",
     "read_dataset": "folder",
     "read_interview": "reading",
+    "simulate_redcap_study": "simulation.redcap",
     "simulate_study": "simulation.cohort",
 }
 

@@ -1,4 +1,4 @@
-"""Where each word of a transcript went. It holds people's names, so it is for the terminal and is never stored."""
+"""Where each word of a transcript went. It holds people's names, so it is for the terminal and is in no output."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,14 +14,25 @@ class Speaker:
     name: str
     words: int
     is_participant: bool = False
+    # In place of words, for a recording that is not transcribed yet.
+    seconds: float | None = None
 
     def __str__(self) -> str:
-        return f"{repr(self.name) if self.name else 'unnamed'} ({self.words:,} word{'s' * (self.words != 1)})"
+        amount = _words(self.words) if self.seconds is None else f"{self.seconds:,.0f} s"
+        return f"{repr(self.name) if self.name else 'unnamed'} ({amount})"
+
+
+def _words(count: int) -> str:
+    return "1 word" if count == 1 else f"{count:,} words"
 
 
 def listed(speakers: Sequence[Speaker]) -> str:
     more = len(speakers) - MOST_SPEAKERS_LISTED
     return ", ".join(map(str, speakers[:MOST_SPEAKERS_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def listed_reasons(set_aside: Mapping[str, int]) -> str:
+    return ", ".join(f"{reason} ({_words(words)})" for reason, words in set_aside.items())
 
 
 @dataclass(frozen=True)
@@ -34,14 +45,22 @@ class Attribution:
         parts = {
             "participant": listed([speaker for speaker in self.speakers if speaker.is_participant]),
             "others": listed([speaker for speaker in self.speakers if not speaker.is_participant]),
-            "set aside": ", ".join(f"{reason} ({words:,} words)" for reason, words in self.set_aside.items()),
+            "set aside": listed_reasons(self.set_aside),
         }
         return "; ".join(f"{title}: {text}" for title, text in parts.items() if text)
 
 
 class UnclearSpeakers(DsgError):
-    """The file does not say who the participant is. `speakers` is empty if it names nobody."""
+    """The file does not say whose words are whose.
 
-    def __init__(self, message: str, speakers: Sequence[Speaker] = ()) -> None:
+    Attributes:
+        speakers: Empty if the file names nobody.
+        option: The field of `ReadOptions` that settles it: participant, interviewer, participant_only or unnamed.
+        about: For "interviewer", the name that may or may not be the participant's.
+    """
+
+    def __init__(
+        self, message: str, speakers: Sequence[Speaker] = (), option: str = "participant", about: str = ""
+    ) -> None:
         super().__init__(message)
-        self.speakers = tuple(speakers)
+        self.speakers, self.option, self.about = tuple(speakers), option, about

@@ -1,6 +1,5 @@
 """A dataset on disk: Parquet files, and a card whose front matter is the manifest."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -12,12 +11,13 @@ import yaml
 from datasets import Dataset, DatasetDict, Features
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.store import digest
+from modeling_dsg.store import check_format, digest
 
-from .card import dataset_card, describe_dataset
-from .interview import FRAME_MODALITIES, ROWS_PER_WRITE, Interview
+from .card import dataset_card
+from .interview import FRAME_MODALITIES, ROWS_PER_WRITE, SIMULATED_PREFIX, Interview
 from .manifest import DATASET_FORMAT, Manifest
-from .private_files import private_file, write_private
+from .outputs import OutputFolder, file_digest
+from .private_files import private_file
 
 CARD = "README.md"
 
@@ -31,15 +31,18 @@ def find_manifest(folder: Path) -> Manifest | None:
         return None
     if not isinstance(manifest, dict):
         return None
-    if (version := manifest.get("format_version")) not in range(1, DATASET_FORMAT + 1):
-        raise DsgError(
-            f"The dataset {folder} has format version {version}, and this release of DSG reads up to version "
-            f"{DATASET_FORMAT}. Upgrade DSG to open it."
-        )
+    check_format(manifest.get("format_version"), DATASET_FORMAT, f"The dataset {folder}")
     try:
-        return Manifest(**manifest)
+        found = Manifest(**manifest)
     except TypeError:
         raise DsgError(f"{card} has been altered. Restore it, or delete {folder} and run dsg prepare again.") from None
+    # Release 0.1 called a study simulated if any one of its interviews was.
+    if found.format_version == 1 and found.simulated and not damaged_file(folder, found):
+        ids = (pyarrow.parquet.read_table(folder / name, columns=["id"])["id"] for name in found.files.values())
+        return replace(
+            found, simulated=all(own.startswith(SIMULATED_PREFIX) for some in ids for own in some.to_pylist())
+        )
+    return found
 
 
 def read_manifest(folder: str | Path) -> Manifest:
@@ -58,13 +61,16 @@ def read_dataset(folder: str | Path) -> DatasetDict:
         if "visit" not in table.column_names:  # Format 1 had no visits.
             table = table.add_column(2, "visit", pyarrow.repeat("", len(table)))
             table = table.add_column(3, "visit_number", pyarrow.repeat(pyarrow.scalar(0, "int32"), len(table)))
+        if not manifest.simulated:
+            table = table.set_column(
+                table.column_names.index("simulated"), "simulated", pyarrow.repeat(False, len(table))
+            )
         splits[split] = Dataset(table, fingerprint=digest(name))
     return DatasetDict(splits)
 
 
 def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return file_digest(path)[:16]
 
 
 def damaged_file(folder: Path, manifest: Manifest) -> Path | None:
@@ -99,43 +105,51 @@ def interviews_of(splits: Mapping[str, Dataset], caveat: str = "") -> list[Inter
     return interviews
 
 
-def read_account(folder: Path) -> str:
-    return describe_dataset(read_dataset(folder), read_manifest(folder))
-
-
 def check_writable(folder: Path) -> None:
     """Refuse a folder whose README is somebody's own."""
-    if folder.is_file() or ((folder / CARD).exists() and find_manifest(folder) is None):
+    is_ours = find_manifest(folder) or OutputFolder(folder).written(CARD)
+    if folder.is_file() or ((folder / CARD).exists() and not is_ours):
         raise DsgError(f"{folder} exists and is not a DSG dataset. Choose a new folder for --out.")
 
 
-def write_dataset(splits: Mapping[str, Dataset], manifest: Manifest, folder: str | Path) -> Manifest:
+def write_dataset(splits: Mapping[str, Dataset], manifest: Manifest, folder: str | Path | OutputFolder) -> Manifest:
     """Write new files, then switch the card to them, so a reader sees the old dataset or the new one.
 
     `load_dataset` keys its cache by the card's front matter alone. File names that hold a digest keep it fresh.
     """
-    folder = Path(folder)
-    check_writable(folder)
-    earlier = find_manifest(folder)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    manifest = replace(manifest, splits={}, format_version=DATASET_FORMAT)
+    if not isinstance(folder, OutputFolder):
+        with OutputFolder(folder) as locked:
+            return write_dataset(splits, manifest, locked)
+    check_writable(folder.path)
+    folder.check([CARD], manifest.origin)
+    # No copy of damaged rows is kept: they are made again, and would be one more place that holds people's words.
+    earlier = [name for name in folder.names() if name.startswith("data/") and name.endswith(".parquet")]
+    manifest = replace(manifest, splits={})
     for split, rows in splits.items():
-        staged = folder / "data" / f".{split}-{os.getpid()}.partial"
+        # A file's name holds its digest, which is known only once it is written.
+        staged = folder.path / f".{split}-{os.getpid()}.partial"
         with private_file(staged) as temporary:
             rows.to_parquet(temporary, batch_size=ROWS_PER_WRITE)
-        manifest.splits[str(split)] = _file_digest(staged)
-        staged.replace(folder / manifest.files[split])
+        try:
+            manifest.splits[str(split)] = _file_digest(staged)
+            folder.accept_changes(manifest.files[split])
+            with folder.file(manifest.files[split], manifest.origin) as temporary:
+                staged.replace(temporary)
+        finally:
+            staged.unlink(missing_ok=True)
+    manifest = write_card(splits, manifest, folder)
+    folder.remove(set(earlier) - set(manifest.files.values()), keep_changed=False)
+    return manifest
 
+
+def write_card(splits: Mapping[str, Dataset], manifest: Manifest, folder: OutputFolder) -> Manifest:
+    manifest = replace(manifest, format_version=DATASET_FORMAT)
     data_files = [{"split": split, "path": name} for split, name in manifest.files.items()]
     metadata = {
-        "tags": ["dsg", "depression", *["synthetic"] * manifest.simulated],
+        "tags": ["dsg", "depression", "synthetic"] if manifest.simulated else ["dsg", "depression"],
         "configs": [{"config_name": "default", "data_files": data_files}],
         "dsg": asdict(manifest),
     }
-    write_private(
-        folder / CARD, f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n\n{dataset_card(splits, manifest)}"
-    )
-    for name in set(earlier.files.values() if earlier else ()) - set(manifest.files.values()):
-        if (folder / name).parent == folder / "data":
-            (folder / name).unlink(missing_ok=True)
+    front_matter = yaml.safe_dump(metadata, sort_keys=False)
+    folder.write(CARD, f"---\n{front_matter}---\n\n{dataset_card(splits, manifest)}", manifest.origin)
     return manifest

@@ -20,6 +20,8 @@ SPLITS = ("train", "validation", "test")
 FRAME_MODALITIES = ("audio", "video")
 ROWS_PER_WRITE = 32
 SIMULATED_NOTICE = "SIMULATED DATA: these people do not exist, and nothing measured on them shows accuracy."
+# Starts the id of every simulated person.
+SIMULATED_PREFIX = "simulated-"
 _LABEL_COLUMNS = ("id", "person", "visit", "visit_number", "score", "item_scores", "gender", "test_folds")
 _PLAIN_COLUMNS = (*_LABEL_COLUMNS, "scale", "simulated")
 
@@ -153,7 +155,7 @@ def interview_features(audio_width: int, video_width: int) -> Features:
         visit=Value("string"),
         visit_number=Value("int32"),
         score=Value("float64"),
-        item_scores=List(Value("int8")),
+        item_scores=List(Value("int32")),
         gender=Value("string"),
         test_folds=List(Value("int8")),
         text=List(Value("string")),

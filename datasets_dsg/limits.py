@@ -4,10 +4,15 @@ from modeling_dsg.errors import DsgError
 
 MIB = 2**20
 TRANSCRIPT_BYTES = 16 * MIB
+# A Word document's markup is many times its text.
+DOCUMENT_BYTES = 64 * MIB
 TABLE_BYTES = 512 * MIB
+# What a cell of a table takes in memory, beside its text.
+CELL_BYTES = 16
 FEATURE_BYTES = 1024 * MIB
 UNPACKED_ARCHIVE_BYTES = 16 * 1024 * MIB
 TURNS = 5_000
+SPEAKERS = 200
 CHARACTERS = 2_000_000
 SECONDS = 24 * 3600
 RECORDING_SECONDS = 4 * 3600

@@ -1,21 +1,25 @@
-"""How to read a source. Each field is an option of `dsg prepare`."""
+"""How to read a source. Each field is an option of `dsg prepare`, unless it says otherwise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    # Who is who in a transcript.
-    participant: str | None = None
+    # Who is who in a transcript. Several names for the participant are all one person's.
+    participant: str | Sequence[str] | None = None
     interviewer: Sequence[str] = ()
     participant_only: bool = False
+    # Whose the words are that stand under no name, in a file that names speakers.
+    unnamed: Literal["previous", "participant", "other"] | None = None
     # For recordings: the participant's channel, counted from 1; the Whisper model; and its language code.
     participant_channel: int | None = None
     asr: str = "openai/whisper-small"
     language: str | None = None
-    # Columns of a table or of a study's labels, where they have other names.
+    # A scale's name or file, and the columns of a table or of a study's labels, where they have other names.
     scale: str | None = None
+    sheet: Sequence[str] = ()
     id_column: str | None = None
     score_column: str | None = None
     item_columns: Sequence[str] = ()
@@ -30,5 +34,18 @@ class ReadOptions:
     video: str | None = None
     # Replace names, places and numbers with placeholders.
     redact: bool = False
-    # Ids to leave out. The dataset card lists them.
+    # Ids, or people, to leave out. The dataset card lists them.
     exclude: Sequence[str] = ()
+    # No option: `dsg screen` takes a source without scores.
+    needs_labels: bool = True
+    # No option: release 0.1 averaged the zeros of unvoiced frames into pitch, and its models expect that.
+    unvoiced: Literal["omitted", "zero"] = "omitted"
+
+    @property
+    def participant_names(self) -> list[str]:
+        return [self.participant] if isinstance(self.participant, str) else list(self.participant or ())
+
+
+def options_like(features: Mapping[str, str]) -> dict[str, str]:
+    """The options that make features as a dataset's or a model's record of them says."""
+    return {"unvoiced": "zero", **features}

@@ -1,50 +1,162 @@
 """Reads one interview the way that it would be read as part of a dataset."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from modeling_dsg.scales import get_scale
+from modeling_dsg.errors import DsgError
+from modeling_dsg.scales import load_scale
 
-from .builders.study import interview_files
-from .interview import Interview, Turn, checked_turns
+from . import limits
+from .builders import CORPORA, StudyBuilder
+from .builders.base import redactor
+from .builders.interview_files import InterviewFiles, of_file, of_folder
+from .builders.study import Place, Study, find_places, labels_file
+from .interview import Interview, Turn
 from .options import ReadOptions
-from .readers.files import File
-from .readers.speakers import to_turns
-from .readers.times import Cue
+from .readers.archives import is_archive
+from .readers.cues import Cue, Transcript
+from .readers.dialogue import read_cells
+from .readers.files import File, children, tidy, walk
+from .readers.segments import segment_table
+from .readers.transcript_columns import read_rows
 from .readers.transcripts import read_transcript
-from .recordings.files import is_recording
-from .single import interview_name, read_single
+from .readers.turns import to_interview
 
-InterviewSource = str | Path | Sequence[str | Turn | tuple[str, str] | Mapping[str, object]]
+GivenTurn = str | Turn | tuple[str, str] | Mapping[str, object]
+InterviewSource = str | Path | Sequence[GivenTurn]
+UNNAMED = "The transcript"
 
-__all__ = ["InterviewSource", "find_recording", "interview_name", "read_interview"]
+
+def existing(path: str | Path) -> Path:
+    if not os.path.exists(path := Path(path).expanduser()):
+        raise DsgError(f"{tidy(str(path))} does not exist. Check the path.")
+    return path
+
+
+def interview_name(path: Path) -> str:
+    """What a report is named after. A study's `transcript.*` takes its folder's name."""
+    path = Path(os.path.abspath(path))
+    if os.path.isdir(path):
+        return path.name
+    return path.parent.name if path.stem.casefold() == "transcript" else path.stem.removesuffix(".tar")
 
 
 def read_interview(source: InterviewSource, options: ReadOptions | None = None, name: str = "") -> Interview:
+    """One interview, without a label.
+
+    Args:
+        source: A transcript, a recording, an interview's folder, or one participant's folder or archive of a corpus;
+            a transcript's text; or turns, each the participant's words, a `Turn`, a pair of speaker and words, or a
+            mapping with `text` and perhaps `speaker`, `start` and `end`.
+        options: Feature sets that the interview's corpus does not have are left out.
+        name: Its id, in place of the path's name.
+    """
     options = options or ReadOptions()
-    if isinstance(source, Path) or (isinstance(source, str) and "\n" not in source and _is_path(source)):
-        single = read_single(source, options)
-        interview = replace(single.interview, simulated=single.simulated, caveat=single.caveat)
-        name = name or interview_name(Path(source))
+    if isinstance(source, Path) or (isinstance(source, str) and _is_path(source)):
+        path = existing(source)
+        name = name or interview_name(path)
+        try:
+            interview = _read_path(path, options)
+        except OSError as error:
+            raise DsgError(f"{tidy(str(path))} cannot be opened ({error.strerror}). Check its permissions.") from None
     elif isinstance(source, str):
-        interview = Interview(read_transcript(File("The transcript", source.encode()), options, []))
-    elif all(isinstance(turn, str | Turn) for turn in source):
-        turns = [turn if isinstance(turn, Turn) else Turn(str(turn)) for turn in source]
-        interview = Interview(checked_turns(turns, "The transcript"))
+        limits.check_size(UNNAMED, len(source), limits.TRANSCRIPT_BYTES)
+        interview = read_transcript(File(UNNAMED, tidy(source).encode("utf-8-sig")), options)
     else:
-        pairs = [(turn["speaker"], turn["text"]) if isinstance(turn, Mapping) else turn for turn in source]
-        cues = [Cue(text, speaker) for speaker, text in pairs]
-        interview = Interview(checked_turns(to_turns(cues, options, "The transcript"), "The transcript"))
+        interview = _read_turns(source, options)
     name = name or "interview"
-    return replace(interview, id=name, person=name, scale=get_scale(options.scale or "phq9").name)
+    interview = replace(interview, id=name, person=name, scale=load_scale(options.scale or "phq9").reference)
+    return redactor().redact(interview) if options.redact else interview
 
 
 def _is_path(text: str) -> bool:
-    return len(text) < 255 and (Path(text).exists() or bool(re.fullmatch(r"[!-~]+|.*\.\w{2,5}", text)))
+    """A missing file is told from a line of speech by its suffix or its folder, so that no message repeats speech."""
+    if "\n" in text or len(text) > 1000:
+        return False
+    path = os.path.expanduser(text)
+    is_in_folder = os.path.isdir(os.path.dirname(path).strip("."))
+    return os.path.exists(path) or is_in_folder or bool(re.fullmatch(r"[^:?!]*\w\.[a-z]\w{1,4}|\S*[/\\]\S*", text))
+
+
+def _read_path(path: Path, options: ReadOptions) -> Interview:
+    # The corpora's folders hold recordings too, and their own transcripts come first.
+    if not (path.is_dir() and any(own.stem.casefold() == "transcript" for own in children(path))):
+        files = walk(path) if path.is_dir() else [path]
+        for corpus in CORPORA:
+            offered = corpus.offered(options)
+            if (entry := corpus.find_interview(path, files, offered)) and entry.read:
+                return replace(entry.read(offered), caveat=corpus.caveat)
+    if path.is_file() and is_archive(path):
+        raise DsgError(f"{path} is not one participant's archive from E-DAIC or DAIC-WOZ. Unpack it first.")
+    own = _files_at(path)
+    return replace(own.read(StudyBuilder.offered(options)), simulated=own.is_simulated)
+
+
+def _files_at(path: Path) -> InterviewFiles:
+    if not path.is_dir():
+        return of_file(path)
+    if labels_file(path):
+        raise DsgError(f"{path} is a study. Name an interview's own folder, or read them all with dsg screen.")
+    if found := of_folder(path):
+        return found
+    # A person's folder may hold nothing but Zoom's.
+    inner = [files for place in find_places(path, None) if (files := place.files(is_expected=False))]
+    if len(inner) > 1:
+        raise DsgError(f"{path} holds {len(inner)} interviews. Name each interview's own folder.")
+    if not inner:
+        raise DsgError(f"{path} holds no interview. Add a recording or a file named transcript.*")
+    return inner[0]
+
+
+def _read_turns(turns: Sequence[GivenTurn], options: ReadOptions) -> Interview:
+    transcript = Transcript(UNNAMED)
+    if not isinstance(turns, Sequence):
+        raise DsgError("An interview is a path, a transcript's text or a list of turns.")
+    if all(isinstance(turn, Turn) for turn in turns):
+        for turn in (turn for turn in turns if isinstance(turn, Turn)):
+            transcript.cues += [
+                Cue(tidy(turn.question), "Interviewer"),
+                Cue(tidy(turn.text), "Participant", turn.start, turn.end),
+            ]
+        options = ReadOptions()
+    elif all(isinstance(turn, str) for turn in turns):
+        read_cells(
+            [Cue(tidy(str(turn)).strip(), place=f"turn {n}") for n, turn in enumerate(turns, 1)], transcript, options
+        )
+    else:
+        read_rows(segment_table(list(map(_as_segment, turns)), UNNAMED), transcript, options)
+    # Like a table's cells, turns without speakers are the participant's.
+    if not any(cue.speaker for cue in transcript.cues):
+        options = replace(options, participant_only=True)
+    return to_interview(transcript, options, merge=not all(isinstance(turn, Turn) for turn in turns))
+
+
+def _as_segment(turn: GivenTurn) -> dict[str, object]:
+    if isinstance(turn, Mapping):
+        return dict(turn)
+    if isinstance(turn, tuple | list) and len(turn) == 2:
+        return {"speaker": turn[0], "text": turn[1]}
+    raise DsgError("Give the turns all as strings, all as pairs of speaker and words, or all as mappings with a text.")
+
+
+# The places of the study last asked about, since its recordings are looked for one after another.
+_places: dict[str, dict[str, Place]] = {}
 
 
 def find_recording(source: str | Path, interview_id: str = "", options: ReadOptions | None = None) -> Path | None:
-    path = Path(source) / interview_id
-    return next(filter(is_recording, interview_files(path) if path.is_dir() else [path]), None)
+    """The recording of the interview at a path, or of one of a study's. Its clock is that of the turns."""
+    path, options = Path(source).expanduser(), replace(options or ReadOptions(), needs_labels=False)
+    try:
+        if not interview_id or (path / interview_id).is_dir():
+            return _files_at(path / interview_id).playable
+        if (key := repr((path, options, path.stat().st_mtime_ns))) not in _places:
+            _places.clear()
+            _places[key] = {}
+            _places[key] = Study.read(path, options).places
+        files = _places[key][interview_id].files(is_expected=True) if interview_id in _places[key] else None
+        return files.playable if files else None
+    except (DsgError, OSError):
+        return None

@@ -7,12 +7,15 @@ from .edaic import EdaicBuilder
 from .study import StudyBuilder
 from .table import TableBuilder
 
+# The published corpora, each of which recognises its own files.
+CORPORA: tuple[type[InterviewBuilder], ...] = (EdaicBuilder, DaicWozBuilder, CmdcBuilder)
 BUILDERS: dict[str, type[InterviewBuilder]] = {
-    builder.corpus: builder for builder in (EdaicBuilder, DaicWozBuilder, CmdcBuilder, StudyBuilder, TableBuilder)
+    builder.corpus: builder for builder in (*CORPORA, StudyBuilder, TableBuilder)
 }
 
 __all__ = [
     "BUILDERS",
+    "CORPORA",
     "CmdcBuilder",
     "DaicWozBuilder",
     "EdaicBuilder",

@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +13,20 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import SCALES
 
 from .. import limits
+from ..attribution import Attribution, Speaker
 from ..interview import Interview, Label, Steps, Turn, checked_turns
 from ..options import ReadOptions
 from ..readers.arrays import read_array
+from ..readers.cells import key
+from ..readers.cues import word_count
 from ..readers.files import CHINESE_ENCODINGS, File, children, walk
 from ..readers.frames import numbered, read_frames
-from ..readers.labels import merge_labels, parse_gender, parse_score
-from ..readers.phq_items import find_item_columns, set_item_scores
+from ..readers.items import find_item_columns, set_item_scores
+from ..readers.labels import merge_labels, parse_gender
 from ..readers.pooling import statistics, to_steps
+from ..readers.scores import parse_score
 from ..readers.tables import read_table
-from .base import Entry, InterviewBuilder, Survey
+from .base import Contents, Entry, InterviewBuilder
 
 PHQ9 = SCALES["phq9"]
 # The first and last number that each official fold tests.
@@ -45,7 +51,7 @@ def _test_folds(subject: str) -> list[int]:
     return [fold for fold, (first, last) in enumerate(spans, 1) if first <= int(subject[-2:]) <= last]
 
 
-def _by_question(files: list[Path], content: str) -> list[Path]:
+def _by_question(files: Sequence[Path], content: str) -> list[Path]:
     """The files of one kind, with Q2 before Q10."""
     matches = ((QUESTION_FILE.fullmatch(path.name), path) for path in files)
     found = [(int(match[1]), path) for match, path in matches if match and match[2].lower() == ENDINGS.get(content)]
@@ -58,11 +64,27 @@ class CmdcBuilder(InterviewBuilder):
     feature_sets = {"audio": ("vggish", "egemaps"), "video": ("timesformer", "openface")}
 
     @classmethod
-    def wanted_files(cls, files: list[Path], options: ReadOptions) -> list[Path]:
-        contents = ("text", *cls.choose_features(options).values())
-        return [path for content in contents for path in _by_question(files, content)]
+    def recognises(cls, files: Sequence[Path]) -> bool:
+        names = (path.name.casefold() for path in files)
+        answers = _by_question(files, "text")
+        return any(re.fullmatch(r"subjectinfo\.\w+|part\d+\.zip", name) for name in names) or any(
+            _subject_id(path.parent.name) for path in answers
+        )
 
-    def survey(self) -> Survey:
+    @classmethod
+    def find_interview(cls, path: Path, files: Sequence[Path], options: ReadOptions) -> Entry | None:
+        folders = {answer.parent for answer in _by_question(files, "text") if path.is_dir()}
+        if len(folders) > 1:
+            raise DsgError(f"{path} holds {len(folders)} interviews. Name each interview's own folder.")
+        return cls._entry(Label("", str(path)), files, options) if folders else None
+
+    @classmethod
+    def _entry(cls, label: Label, files: Sequence[Path], options: ReadOptions) -> Entry:
+        contents = ("text", *cls.choose_features(options).values())
+        wanted = [path for content in contents for path in _by_question(files, content)]
+        return Entry(label, partial(cls.read, wanted) if wanted else None, wanted)
+
+    def list_contents(self) -> Contents:
         paths = walk(self.source)
         files: dict[str, list[Path]] = defaultdict(list)
         for path in paths:
@@ -78,8 +100,8 @@ class CmdcBuilder(InterviewBuilder):
             labels[name] = Label(name, str(files[name][0].parent), repairs=["not in SubjectInfo, so unlabelled"])
         for label in labels.values():
             label.split, label.test_folds = "train", _test_folds(label.id)
-        entries = [Entry(labels[name], self.wanted_files(files[name], self.options)) for name in sorted(labels)]
-        return Survey(PHQ9, entries, [workbook])
+        entries = [self._entry(labels[name], files[name], self.options) for name in sorted(labels)]
+        return Contents(PHQ9, entries, [workbook])
 
     def _check_unpacked(self, paths: list[Path]) -> None:
         for path in paths:
@@ -101,11 +123,11 @@ class CmdcBuilder(InterviewBuilder):
     def _labels(self, workbook: Path) -> dict[str, Label]:
         table = read_table(
             File.read(workbook, limits.TABLE_BYTES, CHINESE_ENCODINGS),
-            {"id", "phqtotal"}.__contains__,
+            lambda name: key(name) in ("id", "phqtotal"),
             "ID and PHQtotal",
         )
         name, total, gender = table.require("ID"), table.require("PHQtotal"), table.find("gender")
-        items = find_item_columns(table)
+        items = find_item_columns(table, PHQ9)
         labels = []
         for row in table.rows:
             if (subject := _subject_id(row[name])) is None:
@@ -113,7 +135,7 @@ class CmdcBuilder(InterviewBuilder):
             score = parse_score(row[total], PHQ9, row.place)
             labels.append(Label(subject, row.place, score=score, gender=parse_gender(row[gender])))
             if items:
-                set_item_scores(labels[-1], row, items)
+                set_item_scores(labels[-1], row, items, PHQ9)
         twice = [label for label in labels if label.id == "MDD20"]
         if len(twice) == 2 and all(label.id != "MDD21" for label in labels):
             twice[1].id = "MDD21"
@@ -133,7 +155,8 @@ class CmdcBuilder(InterviewBuilder):
             modality: _pool_questions(_by_question(files, feature_set), feature_set, modality, repairs)
             for modality, feature_set in cls.choose_features(options).items()
         }
-        return Interview(turns, **steps, repairs=repairs)
+        speaker = Speaker("", sum(word_count(turn.text) for turn in turns), is_participant=True)
+        return Interview(turns, steps["audio"], steps["video"], repairs, attribution=Attribution((speaker,)))
 
 
 def _question_frames(path: Path, feature_set: str) -> tuple[list[str], NDArray[np.float32]]:

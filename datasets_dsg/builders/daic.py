@@ -3,25 +3,28 @@
 import filecmp
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.scales import SCALES, is_positive
+from modeling_dsg.scales import SCALES
 
 from .. import limits
-from ..interview import FRAME_MODALITIES, Interview, Label, Turn
+from ..interview import FRAME_MODALITIES, Interview, Label, Steps
 from ..options import ReadOptions
 from ..readers.archives import archive_members, is_archive
 from ..readers.cells import key, number
 from ..readers.files import File, walk
 from ..readers.frames import Frames
-from ..readers.labels import merge_labels, parse_gender, parse_score
-from ..readers.phq_items import set_item_scores
+from ..readers.items import set_item_scores
+from ..readers.labels import merge_labels, parse_gender
 from ..readers.pooling import pool
+from ..readers.scores import parse_score
 from ..readers.tables import Row, Table, read_table
-from .base import Entry, InterviewBuilder, Survey
+from .base import Contents, Entry, InterviewBuilder
 
 PHQ8 = SCALES["phq8"]
 TRANSCRIPT = "transcript.csv"
@@ -32,13 +35,13 @@ _ARCHIVE = re.compile(r"(\d{3})_p\.(tar\.gz|tgz|tar|zip)")
 def read_label_table(path: Path) -> tuple[Table, list[tuple[str, Row]]]:
     """The table, and its rows by participant. Ids may have been saved as 300.0."""
     table = read_table(
-        File.read(path, limits.TABLE_BYTES), lambda name: name.startswith("participant"), "a participant"
+        File.read(path, limits.TABLE_BYTES), lambda name: key(name).startswith("participant"), "a participant"
     )
     column = table.require("Participant_ID", "Participant")
     return table, [(f"{number(row[column], row.place, 'the id') or 0:.0f}", row) for row in table.rows]
 
 
-def role_of(name: str) -> str:
+def content_of(name: str) -> str:
     """A file's name without the participant's number, which says what it holds."""
     match = _MEMBER.fullmatch(Path(name).name.casefold())
     return match[2] if match else ""
@@ -50,17 +53,40 @@ class DaicBuilder(InterviewBuilder):
     # The files of each feature set, without the participant's number.
     feature_files: ClassVar[dict[str, tuple[str, ...]]]
     genders: ClassVar[dict[str, str]] = {}
+    # Whether its transcripts have a speaker column.
+    names_speakers: ClassVar[bool]
 
     @classmethod
-    def read_turns(cls, file: File, participant: str, repairs: list[str]) -> list[Turn]:
+    def recognises(cls, files: Sequence[Path]) -> bool:
+        return any(path.stem.casefold() in cls.label_files for path in files)
+
+    @classmethod
+    def find_interview(cls, path: Path, files: Sequence[Path], options: ReadOptions) -> Entry | None:
+        if is_archive(path) and path.is_file():
+            # Stopping at the transcript spares the rest of a large archive.
+            transcript = next(archive_members(path, lambda name: content_of(name) == TRANSCRIPT), None)
+            own = [path]
+        else:
+            found = [file for file in files if content_of(file.name) == TRANSCRIPT and path.is_dir()]
+            if len(found) > 1:
+                raise DsgError(f"{path} holds {len(found)} interviews. Name each interview's own folder.")
+            transcript = File.read(found[0], limits.TRANSCRIPT_BYTES) if found else None
+            own = cls.files_by_participant(files, options)[found[0].name[:3]] if found else []
+        header = key(transcript.text().partition("\n")[0]) if transcript else ""
+        if "starttime" not in header or ("speaker" in header) != cls.names_speakers:
+            return None
+        return Entry(Label("", str(path)), partial(cls.read, own), own)
+
+    @classmethod
+    def read_words(cls, file: File, participant: str) -> Interview:
         raise NotImplementedError
 
     @classmethod
-    def read_stream(cls, file: File, feature_set: str) -> Frames:
+    def read_stream(cls, file: File, feature_set: str, options: ReadOptions) -> Frames:
         raise NotImplementedError
 
     @classmethod
-    def _roles(cls, options: ReadOptions) -> dict[str, tuple[str, str]]:
+    def _contents(cls, options: ReadOptions) -> dict[str, tuple[str, str]]:
         """The feature files to read, each with its modality and feature set."""
         return {
             name.casefold(): (modality, chosen)
@@ -69,23 +95,23 @@ class DaicBuilder(InterviewBuilder):
         }
 
     @classmethod
-    def files_by_participant(cls, paths: list[Path], options: ReadOptions) -> dict[str, list[Path]]:
+    def files_by_participant(cls, paths: Sequence[Path], options: ReadOptions) -> dict[str, list[Path]]:
         """Unpacked files if they are complete or all there is; else the archive."""
-        roles = {TRANSCRIPT, *cls._roles(options)}
+        contents = {TRANSCRIPT, *cls._contents(options)}
         found: dict[str, dict[str, Path]] = defaultdict(dict)
         for path in paths:
-            role = "archive" if _ARCHIVE.fullmatch(path.name.casefold()) else role_of(path.name)
-            if role == "archive" or role in roles:
-                first = found[path.name[:3]].setdefault(role, path)
+            content = "archive" if _ARCHIVE.fullmatch(path.name.casefold()) else content_of(path.name)
+            if content == "archive" or content in contents:
+                first = found[path.name[:3]].setdefault(content, path)
                 if first != path and not filecmp.cmp(first, path, shallow=False):
                     raise DsgError(f"{first} and {path} are different copies of one file. Remove one.")
         files = {}
         for participant, own in found.items():
             archive = own.pop("archive", None)
-            files[participant] = [archive] if archive and set(own) != roles else sorted(own.values())
+            files[participant] = [archive] if archive and set(own) != contents else sorted(own.values())
         return files
 
-    def survey(self) -> Survey:
+    def list_contents(self) -> Contents:
         paths = walk(self.source)
         tables = [path for path in paths if path.stem.casefold() in self.label_files]
         if not any(self.label_files[path.stem.casefold()] == "train" for path in tables):
@@ -98,7 +124,11 @@ class DaicBuilder(InterviewBuilder):
         files = self.files_by_participant(paths, self.options)
         for name in files.keys() - labels.keys():
             labels[name] = Label(name, str(files[name][0]), repairs=["in no split file, so kept as unlabelled"])
-        return Survey(PHQ8, [Entry(labels[name], files.get(name, [])) for name in sorted(labels)], tables)
+        entries = [
+            Entry(labels[name], partial(self.read, files[name]), files[name]) if name in files else Entry(labels[name])
+            for name in sorted(labels)
+        ]
+        return Contents(PHQ8, entries, tables)
 
     def add_item_scores(self, labels: dict[str, Label], paths: list[Path]) -> list[Path]:
         """For a corpus that keeps them apart. Returns the files that it read."""
@@ -115,35 +145,34 @@ class DaicBuilder(InterviewBuilder):
             label.score = parse_score(row[total], PHQ8, row.place)
             label.gender = self.genders.get(row[gender].removesuffix(".0")) or parse_gender(row[gender])
             stated = number(row[binary], row.place, "the binary label")
-            if None not in (stated, label.score) and stated != is_positive(label.score or 0):
+            if None not in (stated, label.score) and stated != PHQ8.is_positive(label.score or 0):
                 label.repairs.append("the binary label contradicts the score, and the score is used")
             if len(items) == len(PHQ8.items):
-                set_item_scores(label, row, items)
+                set_item_scores(label, row, items, PHQ8)
             yield label
 
     @classmethod
     def read(cls, files: list[Path], options: ReadOptions) -> Interview:
-        roles = cls._roles(options)
+        contents = cls._contents(options)
         members = (
-            archive_members(files[0], lambda name: role_of(name) == TRANSCRIPT or role_of(name) in roles)
+            archive_members(files[0], lambda name: content_of(name) == TRANSCRIPT or content_of(name) in contents)
             if is_archive(files[0])
             else (File.read(path, limits.FEATURE_BYTES) for path in files)
         )
-        repairs: list[str] = []
-        turns, streams = None, {}
+        interview, streams = None, {}
         for member in members:
-            if (role := role_of(member.name)) == TRANSCRIPT:
+            if (content := content_of(member.name)) == TRANSCRIPT:
                 limits.check_size(member.name, len(member.content), limits.TRANSCRIPT_BYTES)
-                turns = cls.read_turns(member, Path(member.name).name[:3], repairs)
+                interview = cls.read_words(member, Path(member.name).name[:3])
             elif not member.is_blank:
-                streams[role] = cls.read_stream(member, roles[role][1])
-        if turns is None:
+                streams[content] = cls.read_stream(member, contents[content][1], options)
+        if interview is None:
             raise DsgError(f"{files[0]}: this participant has no transcript.")
-        steps = {}
+        steps, turns, repairs = {}, interview.turns, interview.repairs
         for modality in FRAME_MODALITIES:
-            needed = [role for role in roles if roles[role][0] == modality]
-            if missing := [role for role in needed if role not in streams]:
+            needed = [content for content in contents if contents[content][0] == modality]
+            if missing := [content for content in needed if content not in streams]:
                 repairs.append(f"{missing[0]} is missing, so there is no {modality}")
             elif needed:
-                steps[modality] = pool([streams[role] for role in needed], turns, modality, repairs)
-        return Interview(turns, **steps, repairs=repairs)
+                steps[modality] = pool([streams[content] for content in needed], turns, modality, repairs)
+        return replace(interview, audio=steps.get("audio", Steps()), video=steps.get("video", Steps()))

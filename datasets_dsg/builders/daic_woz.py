@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..interview import Turn, checked_turns
+from ..interview import Interview
 from ..options import ReadOptions
 from ..readers.files import File
 from ..readers.frames import Frames, read_frames, read_headless_frames
-from ..readers.speakers import to_turns
-from ..readers.times import repair_times
-from ..readers.transcripts import table_cues
+from ..readers.transcripts import read_cues
+from ..readers.turns import to_interview
 from .daic import DaicBuilder
 
 COVAREP_RATE = 100
+# COVAREP's pitch and glottal features mean nothing where its second column says that the frame is unvoiced.
+VOICING, OF_THE_VOICE_SOURCE = 1, (0, 2, 3, 4, 5, 6, 7, 8)
 # Seconds by which these transcripts run ahead of their recordings, as measured by adbailey1/daic_woz_process.
 OFFSETS = {"318": 34.32, "321": 3.84, "341": 6.19, "362": 16.86}
 _MARKER = re.compile(r"<[^>]*>|\[[^\]]*\]|\bscrubbed_entry\b|\bx{3,}\b")
@@ -37,6 +38,7 @@ class DaicWozBuilder(DaicBuilder):
         "test_split_depression_avec2017": "test",
         "full_test_split": "test",
     }
+    names_speakers = True
     genders = {"0": "female", "1": "male"}
     feature_sets = {"audio": ("covarep", "formant"), "video": ("clnf", "clnf-aus")}
     feature_files = {
@@ -47,24 +49,25 @@ class DaicWozBuilder(DaicBuilder):
     }
 
     @classmethod
-    def read_turns(cls, file: File, participant: str, repairs: list[str]) -> list[Turn]:
-        offset = OFFSETS.get(participant, 0.0)
+    def read_words(cls, file: File, participant: str) -> Interview:
+        transcript, offset = read_cues(file, ReadOptions()), OFFSETS.get(participant, 0.0)
         if offset:
-            repairs.append(f"the transcript was out of step with the recording, and is moved by {offset} s")
-        cues = [
+            transcript.repairs.append(f"the transcript was out of step with the recording, and is moved by {offset} s")
+        transcript.cues = [
             replace(cue, text=_spoken(cue.text, cue.speaker), start=cue.start + offset, end=cue.end + offset)
-            for cue in table_cues(file, ReadOptions())
+            for cue in transcript.cues
         ]
-        if all(cue.speaker.casefold() != "ellie" for cue in cues):
-            repairs.append("the interviewer's rows are missing, so pauses divide the turns")
-        turns = to_turns(repair_times(cues, repairs), ReadOptions(interviewer=["Ellie"]), file.name)
-        return checked_turns(turns, file.name)
+        if all(cue.speaker.casefold() != "ellie" for cue in transcript.cues):
+            transcript.repairs.append("the interviewer's rows are missing, so pauses divide the turns")
+        return to_interview(transcript, ReadOptions(unnamed="previous"))
 
     @classmethod
-    def read_stream(cls, file: File, feature_set: str) -> Frames:
+    def read_stream(cls, file: File, feature_set: str, options: ReadOptions) -> Frames:
         if feature_set.startswith("clnf"):
             return read_frames(file, all_face_columns=True)
         frames = read_headless_frames(file, feature_set, COVAREP_RATE)
         scrubbed = ~np.nan_to_num(frames.values).any(1)
         frames.values[scrubbed] = np.nan
+        if feature_set == "covarep" and options.unvoiced == "omitted" and len(frames.names) > max(OF_THE_VOICE_SOURCE):
+            frames.values[np.ix_(frames.values[:, VOICING] == 0, OF_THE_VOICE_SOURCE)] = np.nan
         return frames

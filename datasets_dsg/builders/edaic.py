@@ -4,16 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..interview import Label, Turn, checked_turns
+from ..interview import Interview, Label
 from ..options import ReadOptions
 from ..readers.arrays import read_array
 from ..readers.files import File
 from ..readers.frames import Frames, numbered, read_frames, read_headless_frames
-from ..readers.phq_items import find_item_columns, set_item_scores
-from ..readers.speakers import to_turns
-from ..readers.times import repair_times
-from ..readers.transcripts import table_cues
-from .daic import DaicBuilder, read_label_table
+from ..readers.items import find_item_columns, set_item_scores
+from ..readers.transcripts import read_cues
+from ..readers.turns import to_interview
+from .daic import PHQ8, DaicBuilder, read_label_table
 
 VIDEO_RATE = 30
 
@@ -24,6 +23,7 @@ class EdaicBuilder(DaicBuilder):
     shared_ids = {"daic-woz": range(493)}
     caveat = "E-DAIC's transcripts name no speakers, so its turns may hold some of the interviewer's words."
     label_files = {"train_split": "train", "dev_split": "validation", "test_split": "test"}
+    names_speakers = False
     feature_sets = {
         "audio": ("mfcc", "egemaps", "boaw-mfcc", "boaw-egemaps", "densenet201", "vgg16"),
         "video": ("openface", "bovw", "resnet", "vgg"),
@@ -45,25 +45,25 @@ class EdaicBuilder(DaicBuilder):
         # The corpus spells it so. Detailed_PHQ8_Labels.csv has two rows swapped, and is never read.
         found = [path for path in paths if path.stem.casefold() in ("detailed_lables", "detailed_labels")][:1]
         for table, rows in map(read_label_table, found):
-            columns = find_item_columns(table)
+            columns = find_item_columns(table, PHQ8)
             for name, row in rows:
                 if name in labels:
-                    set_item_scores(labels[name], row, columns)
+                    set_item_scores(labels[name], row, columns, PHQ8)
         return found
 
     @classmethod
-    def read_turns(cls, file: File, participant: str, repairs: list[str]) -> list[Turn]:
+    def read_words(cls, file: File, participant: str) -> Interview:
         options = ReadOptions(participant_only=True)
-        cues = repair_times(table_cues(file, options), repairs)
-        if empty := sum(not cue.text for cue in cues):
-            repairs.append(f"{empty} transcript rows without text are left out")
-        return checked_turns(to_turns(cues, options, file.name), file.name)
+        transcript = read_cues(file, options)
+        if empty := sum(not cue.text for cue in transcript.cues):
+            transcript.repairs.append(f"{empty} transcript rows without text are left out")
+        return to_interview(transcript, options)
 
     @classmethod
-    def read_stream(cls, file: File, feature_set: str) -> Frames:
+    def read_stream(cls, file: File, feature_set: str, options: ReadOptions) -> Frames:
         if file.suffix == ".mat":
             values = read_array(file)
             return Frames(numbered(feature_set, values.shape[1]), np.arange(len(values)) / VIDEO_RATE, values)
         if feature_set.startswith(("boaw", "bovw")):
             return read_headless_frames(file, feature_set)
-        return read_frames(file)
+        return read_frames(file, unvoiced=options.unvoiced)

@@ -1,63 +1,79 @@
 """The table format: one file that holds ids, scores and text."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from ..interview import Interview, Label, checked_turns
-from ..readers.cells import key, seconds
+from ..interview import Interview
+from ..options import ReadOptions
+from ..readers.cells import key
+from ..readers.cues import Transcript
+from ..readers.dialogue import read_cells
 from ..readers.files import File
-from ..readers.labels import LabelColumns, label_keys, merge_labels
-from ..readers.speakers import to_turns
-from ..readers.tables import Row, Table, read_table
-from ..readers.times import Cue, repair_times
-from .base import Entry, InterviewBuilder, Survey
+from ..readers.labels import is_label_column, read_labels
+from ..readers.tables import Row, read_table
+from ..readers.times import time_columns
+from ..readers.transcript_columns import TranscriptColumns, find_speaker_column, named_text_columns
+from ..readers.turns import to_interview
+from .base import Contents, Entry, InterviewBuilder
+
+
+def without_empty_visits(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
+    """A longitudinal export has rows for enrolment, for visits to come, and for visits without interviews."""
+    interviewed = {entry.label.visit for entry in entries if entry.read or entry.fault}
+    kept, empty = [], dict[str, int]()
+    for entry in entries:
+        label = entry.label
+        is_due = label.visit in interviewed and label.score is not None
+        if entry.read or entry.fault or not label.visit or is_due or not interviewed - {""}:
+            kept.append(entry)
+        else:
+            empty[label.visit] = empty.get(label.visit, 0) + 1
+    if empty:
+        notes.append(
+            f"Visits without an interview: {', '.join(f'{visit} ({count})' for visit, count in empty.items())}"
+        )
+    return kept
 
 
 class TableBuilder(InterviewBuilder):
     corpus = "table"
     licensed = False
 
-    def survey(self) -> Survey:
-        known = label_keys(self.options) | set(map(key, self.options.text_columns)) | {"text", "speaker"}
-        table = read_table(File.read(self.source, limits.TABLE_BYTES), known.__contains__, "an id (see --id-column)")
-        columns = LabelColumns.find(table, self.options)
-        rows: dict[str, list[Row]] = defaultdict(list)
-        for row in table.rows:
-            rows[row[columns.id]].append(row)
-        left_out = {name: rows.pop(name)[0] for name in set(self.options.exclude) & set(rows)}
-        labels = merge_labels(columns.label(row) for own_rows in rows.values() for row in own_rows)
-        read = self._interview_reader(table)
-        entries = [
-            Entry(label, interview=read(rows[name], f"{label.place} (id {name})")) for name, label in labels.items()
-        ]
-        entries += [Entry(Label(name, row.place)) for name, row in left_out.items()]
-        return Survey(columns.scale, entries, [self.source])
-
-    def _interview_reader(self, table: Table) -> Callable[[list[Row], str], Interview]:
-        texts = [table.require(name, remedy="Check --text-columns.") for name in self.options.text_columns]
-        texts = texts or [column for column, name in enumerate(table.header) if key(name).startswith("text")]
-        if not texts:
+    def list_contents(self) -> Contents:
+        options, named = self.options, {*map(key, self.options.text_columns), "text", "speaker"}
+        table = read_table(
+            File.read(self.source, limits.TABLE_BYTES),
+            lambda name: key(name) in named or is_label_column(name, options),
+            "an id (see --id-column)",
+            options.sheet,
+        )
+        labels = read_labels(table, options)
+        if not (texts := named_text_columns(table, options)):
             raise DsgError(f"{table.name} has no column whose name starts with 'text'. Name one with --text-columns.")
-        speaker = table.optional(self.options.speaker_column, "speaker")
+        speaker = find_speaker_column(table, options, labels.rows.values())
         # Other tables may use these names for dates, so they count only in a dialogue that has both.
-        start, end = table.find("start"), table.find("end")
-        if None in (speaker, start, end):
-            start = end = None
-        # Without a speaker column, this format holds the participant's words by definition.
-        options = self.options if speaker is not None else replace(self.options, participant_only=True)
+        times = time_columns(table.header)
+        columns = TranscriptColumns.of(
+            table, texts, speaker, times if speaker is not None and {"start", "end"} <= times.keys() else {}
+        )
+        entries = []
+        for name, label in labels.labels.items():
+            rows = labels.rows[name]
+            has_words = not label.visit or any(row[column] for row in rows for column in texts)
+            read = partial(_read, columns, rows, f"{label.place} (id {name})") if has_words else None
+            entries.append(Entry(label, read, fault=labels.faults.get(name, "")))
+        entries = without_empty_visits(entries, labels.notes)
+        return Contents(labels.columns.scores.scale, entries, [self.source], labels.notes)
 
-        def read(rows: list[Row], place: str) -> Interview:
-            cues = [
-                Cue(row[column], row[speaker], seconds(row[start], row.place), seconds(row[end], row.place))
-                for row in rows
-                for column in texts
-            ]
-            repairs: list[str] = []
-            turns = to_turns(repair_times(cues, repairs), options, place, merge=False)
-            return Interview(checked_turns(turns, place), repairs=repairs)
 
-        return read
+def _read(columns: TranscriptColumns, rows: Sequence[Row], place: str, options: ReadOptions) -> Interview:
+    transcript = Transcript(place)
+    read_cells(columns.cues(rows), transcript, options)
+    # Without speakers, this format holds the participant's words by definition.
+    if columns.speaker is None and not any(cue.speaker for cue in transcript.cues):
+        options = replace(options, participant_only=True)
+    return to_interview(transcript, options, merge=False)

@@ -1,4 +1,4 @@
-"""What a cell means: a column's name, a number, a time."""
+"""What a cell means: a column's name, a blank, a number."""
 
 import math
 import re
@@ -6,11 +6,9 @@ import unicodedata
 
 from modeling_dsg.errors import DsgError
 
-from .. import limits
-
-_BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "-"}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-_CLOCK = re.compile(r"(?:0 days )?(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)")
+_BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "none", ".", "-"}
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?")
+LONGEST_NUMBER = 40
 
 
 def key(name: str) -> str:
@@ -18,33 +16,38 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def name_parts(name: str) -> list[str]:
+    """The words and numbers of a column's name: `startTime (ms)` has start, time and ms."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def may_be_speech(cell: str) -> bool:
+    """Whether a cell may hold someone's words, which no message shows."""
+    unspaced = len(re.findall(r"[\u3040-\u9fff]", cell))
+    return len(cell) > 48 or len(cell.split()) > 3 or unspaced > 5 or bool(re.search(r"[^\W\d_][.?!。？！]$", cell))
+
+
 def shown(cell: str) -> str:
-    """A cell as a message may show it. A long one may be someone's words in the wrong column."""
-    return repr(cell) if len(cell) <= 24 else f"a text of {len(cell)} characters"
+    return f"a text of {len(cell)} characters" if may_be_speech(cell) else repr(cell)
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().lstrip("'").casefold()
+
+
+def is_blank(cell: str) -> bool:
+    return len(cell) < LONGEST_NUMBER and _plain(cell) in _BLANKS
+
+
+def as_number(cell: str) -> float | None:
+    """None for anything else. A comma is a decimal comma: no score or time needs a thousands separator."""
+    text = _plain(cell).replace("−", "-").replace(",", ".") if len(cell) <= LONGEST_NUMBER else ""
+    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
 
 
 def number(cell: str, place: str, what: str) -> float | None:
-    """None for a blank. A comma is a decimal comma: no PHQ score or time needs a thousands separator."""
-    text = unicodedata.normalize("NFKC", cell).strip().lstrip("'").casefold().replace("−", "-")
-    if text in _BLANKS:
-        return None
-    if not _NUMBER.fullmatch(text := text.replace(",", ".")):
+    """None for a blank."""
+    value = as_number(cell)
+    if value is None and not is_blank(cell):
         raise DsgError(f"{place}: {what} is {shown(cell)}, which is not a number. Correct it or leave it blank.")
-    return float(text)
-
-
-def seconds(cell: str, place: str) -> float:
-    """From a number, MM:SS or HH:MM:SS. NaN for a blank."""
-    if clock := _CLOCK.fullmatch(cell.strip()):
-        hours, minutes, rest = clock.groups()
-        return round(3600 * int(hours or 0) + 60 * int(minutes) + float(rest.replace(",", ".")), 6)
-    value = number(cell, place, "the time")
-    return math.nan if value is None else value
-
-
-def check_duration(latest: float, place: str) -> None:
-    if latest > limits.SECONDS:
-        raise DsgError(
-            f"{place}: a time of {latest:,.0f} is past the limit of {limits.SECONDS // 3600} hours. "
-            "Give times in seconds from the start of the recording."
-        )
+    return value

@@ -15,7 +15,9 @@ from .. import limits
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 ANY_ENCODING = ("cp1252", "cp1251", "gb18030", "big5", *_UNICODE)
 CHINESE_ENCODINGS = ("gb18030", *_UNICODE)
-_INVISIBLE = re.compile(r"[\0\ufeff\u200b]|\x1b\[[\d;]*m")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\ufeff\u200b\u200e\u200f\u202a-\u202e]")
+_LINE_END = re.compile(r"\r\n|[\r\v\f\x85\u2028\u2029]")
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,12 @@ class File:
 
     @classmethod
     def read(cls, path: Path, limit: int, encodings: tuple[str, ...] = ANY_ENCODING) -> "File":
-        limits.check_size(path, path.stat().st_size, limit)
-        return cls(str(path), path.read_bytes(), encodings)
+        name = tidy(str(path))
+        try:
+            limits.check_size(name, path.stat().st_size, limit)
+            return cls(name, path.read_bytes(), encodings)
+        except OSError as error:
+            raise DsgError(f"{name} cannot be opened ({error.strerror}). Check the file and its permissions.") from None
 
     @property
     def suffix(self) -> str:
@@ -38,36 +44,32 @@ class File:
     def is_blank(self) -> bool:
         return not self.content or self.content.isspace()
 
-    def encoding(self, sample: int | None = None) -> str:
-        size = sample or len(self.content) + 1
+    def decoded(self) -> str:
         found = chardet.detect(
             self.content,
-            max_bytes=size,
+            max_bytes=len(self.content) + 1,
             include_encodings=self.encodings,
             no_match_encoding=self.encodings[0],
             prefer_superset=True,
         )
-        if found["encoding"] is None:
-            raise DsgError(f"{self.name} is not a text file. Save it as UTF-8 text.")
-        return found["encoding"]
+        try:
+            return self.content.decode(found["encoding"] or "")
+        except (LookupError, UnicodeDecodeError):
+            raise DsgError(f"{self.name} is not a text file, or mixes encodings. Save it as UTF-8 text.") from None
 
     def text(self) -> str:
-        try:
-            text = self.content.decode(self.encoding())
-        except UnicodeDecodeError:
-            raise DsgError(f"{self.name} mixes text encodings or is damaged. Save it as UTF-8 text.") from None
-        return tidy(text)
+        return tidy(self.decoded())
 
 
 def tidy(text: str) -> str:
-    """One spelling for line ends, spaces and accents, without marks that nobody can see."""
-    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
-    return _INVISIBLE.sub("", text)
+    """One spelling for line ends, spaces and accents, without marks that nobody can see or no file can hold."""
+    text = _LINE_END.sub("\n", unicodedata.normalize("NFC", text)).replace("\xa0", " ").replace("\u202f", " ")
+    return _HALF_A_CHARACTER.sub("\ufffd", _INVISIBLE.sub("", text))
 
 
 def is_clutter(name: str) -> bool:
-    """Hidden files, macOS's copies of file metadata, and Office's lock files."""
-    return name.startswith((".", "~$", "__MACOSX"))
+    """Hidden files, the systems' files of metadata, and Office's lock files."""
+    return name.startswith((".", "~$", "__MACOSX")) or name.casefold() in ("thumbs.db", "desktop.ini")
 
 
 def children(folder: Path) -> list[Path]:

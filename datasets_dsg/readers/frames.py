@@ -1,7 +1,6 @@
-"""Frame features as OpenFace, openSMILE and the corpora write them."""
+"""Frame features as OpenFace, openSMILE, Praat and the corpora write them."""
 
 import csv
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,22 +14,30 @@ from numpy.typing import NDArray
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from .cells import check_duration, key, seconds
+from .cells import key
 from .files import File
+from .formats import check_format
 from .tables import Table, find_header
+from .times import check_duration, time_columns, time_kind
 
-TIME_NAMES = ("time", "timestamp", "frameTime", "time_s", "seconds", "start")
-BOOKKEEPING = {*map(key, TIME_NAMES), "", "frame", "frameindex", "faceid", "name", "file", "end", "class", "unnamed0"}
+SOURCE_NAMES = ("file", "name", "filename", "input")
+BOOKKEEPING = {*SOURCE_NAMES, "", "frame", "frameindex", "framenumber", "index", "face", "faceid", "class", "unnamed0"}
 MIN_FACE_CONFIDENCE = 0.75
 # openSMILE writes this in place of the amplitude of a formant that it did not find.
 FORMANT_FLOOR = -201
+# These are 0 where the voice is silent or unvoiced. openSMILE marks its own with "nz", and skips those zeros too.
+VOICED_ONLY = re.compile(
+    r".*_sma\d*nz|(f0(final|raw)?|pitch|(jitter|shimmer)(local|ddp)?)(_sma\d*|[ _(]*hz\)?)?|covarep_0", re.IGNORECASE
+)
 # Pose, gaze and action units. Landmarks describe a face's shape, and so its owner, more than its expression.
 _FACE_FEATURE = re.compile(r"pose_[TR][xyz]|gaze_(?:[01]|angle)_[xyz]|AU\d\d_[rc]|[TR][xyz]|[xyz]_h[01]", re.I)
+_UNMEASURED = ("", "NA", "N/A", "n/a", "#N/A", "null", "None", "?", "--undefined--", "undefined", "-nan(ind)")
 _NOT_NUMBERS = [
     padding + spelling
     for padding in ("", " ")
-    for spelling in ("", "NA", "N/A", "n/a", "#N/A", "null", "?", "-1.#IND", "1.#IND", "1.#QNAN", "1.#INF", "-1.#INF")
+    for spelling in (*_UNMEASURED, "-1.#IND", "1.#IND", "1.#QNAN", "1.#INF", "-1.#INF")
 ]
+_HEAD_CHARACTERS = limits.MIB // 4
 
 
 @dataclass(frozen=True)
@@ -42,42 +49,54 @@ class Frames:
     values: NDArray[np.float32]
 
 
-def read_frames(file: File, all_face_columns: bool = False) -> Frames:
+@dataclass(frozen=True)
+class _Layout:
+    name: str
+    delimiter: str
+    header_rows: int
+    width: int
+    # The first rows below the header.
+    sample: str
+
+
+def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omitted") -> Frames:
     """A file with a header and a time column. Frames in which OpenFace lost the face become NaN."""
-    encoding, head = _head(file)
-    delimiter, (header_number, header) = find_header(file, head, BOOKKEEPING.difference([""]).__contains__, "a time")
+    text = _text(file)
+    head = text[:_HEAD_CHARACTERS]
+    delimiter, (header_number, header) = find_header(file, head, _is_bookkeeping, "a time")
     table = Table(file.name, [name.strip() for name in header])
-    time = table.require(*TIME_NAMES, remedy="Add each frame's time in seconds.")
-    quality = {
-        name: column for name in ("success", "confidence", "face_id") if (column := table.find(name)) is not None
-    }
-    features = [c for c, name in enumerate(table.header) if key(name) not in BOOKKEEPING and c not in quality.values()]
-    sample = head.split("\n")[header_number : header_number + 200]
+    if (time := time_columns(table.header).get("start")) is None:
+        raise DsgError(f"{file.name} has no column 'time'. Add each frame's time in seconds.")
+    lines = re.split(r"\r\n|\r|\n", head)[header_number : header_number + 200]
+    layout = _Layout(file.name, delimiter, header_number, len(header), "\n".join(lines))
+    quality = {name: own for name in ("success", "confidence", "face_id") if (own := table.find(name)) is not None}
     # A column of words, such as a file's name or a note, is no feature.
-    worded = _columns_of_words(sample, delimiter)
-    features = [column for column in features if column not in worded]
+    others = _columns_of_words(lines, delimiter) | set(quality.values())
+    features = [
+        column for column, name in enumerate(table.header) if not _is_bookkeeping(name) and column not in others
+    ]
     if "success" in quality and not all_face_columns:
         features = [column for column in features if _FACE_FEATURE.fullmatch(table.header[column])] or features
     names = [table.header[column] for column in features]
     if not names or len({name.casefold() for name in names}) < len(names):
         raise DsgError(f"{file.name} needs feature columns beside the time, each with a name of its own.")
 
-    body = "\n".join(sample)
-    as_clock = bool(re.search(r"\d:\d\d:\d\d", body))
-    columns = _parse(
-        file,
-        encoding,
-        delimiter,
-        header_number,
-        len(header),
-        body,
-        [time, *features, *quality.values()],
-        text_column=time if as_clock else None,
+    as_clock = any(
+        ":" in "".join(row[time.index : time.index + 1]) for row in csv.reader(lines[:2], delimiter=delimiter)
     )
-    times = np.array([seconds(cell or "", file.name) for cell in columns[time]]) if as_clock else columns[time]
+    source = table.find(*SOURCE_NAMES)
+    as_text = [time.index] * as_clock + ([] if source is None else [source])
+    columns = _parse(text, layout, [time.index, *features, *quality.values()], as_text)
+    if as_clock:
+        times = np.array([time.read(cell or "", file.name) for cell in columns[time.index]])
+    else:
+        times = columns[time.index] * time.unit
+    check_duration(np.nanmax(times, initial=0), file.name)
+    if "face_id" in quality and len(np.unique(columns[quality["face_id"]])) > 1:
+        raise DsgError(f"{file.name} tracks several faces. Keep only the rows of the participant's face_id.")
+    _check_one_recording(file.name, times, () if source is None else columns[source])
+
     values = _matrix([columns[column] for column in features])
-    if "face_id" in quality and np.nanmax(columns[quality["face_id"]], initial=0) > 0:
-        raise DsgError(f"{file.name} tracks several faces. Keep only the rows of the participant's face_id, as 0.")
     if "success" in quality:
         values[columns[quality["success"]] != 1] = np.nan
         if "confidence" in quality:
@@ -85,18 +104,38 @@ def read_frames(file: File, all_face_columns: bool = False) -> Frames:
     for index, name in enumerate(names):
         if "amplitudelogrel" in name.casefold():
             values[values[:, index] <= FORMANT_FLOOR, index] = np.nan
-    check_duration(np.nanmax(times, initial=0), file.name)
+        if unvoiced == "omitted" and VOICED_ONLY.fullmatch(name):
+            values[values[:, index] == 0, index] = np.nan
     return Frames(names, times, values)
+
+
+def _is_bookkeeping(name: str) -> bool:
+    return key(name) in BOOKKEEPING or bool(time_kind(name))
+
+
+def _check_one_recording(
+    name: str, times: NDArray[np.float64], sources: Sequence[object] | NDArray[np.float64]
+) -> None:
+    """openSMILE appends to a file that exists, and its Python package takes several recordings at once."""
+    known = times[np.isfinite(times)]
+    repeats = len(known) - len(np.unique(known))
+    # Some tools name each frame instead.
+    is_several = 1 < len(set(sources) - {"", None}) < len(times)
+    if is_several or (repeats > len(known) / 10 and (np.diff(known) < 0).any()):
+        raise DsgError(
+            f"{name} holds the frames of several recordings. Keep only those of this interview's participant."
+        )
+    if len(known) > 1 and repeats == len(known) - 1:
+        raise DsgError(f"{name} gives all its frames one time. Extract them from the recording, with their times.")
 
 
 def read_headless_frames(file: File, prefix: str, rate: float | None = None) -> Frames:
     """Rows of bare features at `rate` Hz or, without a rate, rows of a name, a time and features."""
-    encoding, head = _head(file)
-    first_row = head.partition("\n")[0]
+    text = _text(file)
+    first_row = text[:_HEAD_CHARACTERS].partition("\n")[0]
     delimiter = ";" if ";" in first_row else ","
-    width = first_row.count(delimiter) + 1
-    wanted = list(range(0 if rate else 1, width))
-    columns = list(_parse(file, encoding, delimiter, 0, width, first_row, wanted).values())
+    layout = _Layout(file.name, delimiter, 0, first_row.count(delimiter) + 1, first_row)
+    columns = list(_parse(text, layout, range(0 if rate else 1, layout.width)).values())
     times = np.arange(len(columns[0])) / rate if rate else columns.pop(0)
     return Frames(numbered(prefix, len(columns)), times, _matrix(columns))
 
@@ -106,24 +145,23 @@ def numbered(prefix: str, count: int) -> list[str]:
 
 
 def _columns_of_words(lines: list[str], delimiter: str) -> set[int]:
-    rows = [row for row in csv.reader(lines[:10], delimiter=delimiter) if any(row)]
+    rows = [row for row in csv.reader(lines[:50], delimiter=delimiter) if any(row)]
     worded = set()
     for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
-        known = [
-            cell
-            for cell in cells
-            if cell.strip().casefold().lstrip("-") not in ("nan", "inf") and cell not in _NOT_NUMBERS
-        ]
-        if known and all(re.search(r"[^\W\d_eE]", cell) for cell in known):
+        known = (
+            own for own in cells if own not in _NOT_NUMBERS and own.strip().casefold().lstrip("-") not in ("nan", "inf")
+        )
+        first = next(known, "")
+        if all(re.search(r"[^\W\d_eE]", cell) for cell in (first, *known)):
             worded.add(column)
     return worded
 
 
-def _head(file: File) -> tuple[str, str]:
+def _text(file: File) -> str:
     if file.is_blank:
         raise DsgError(f"{file.name} is empty. Delete it if this interview has no such features.")
-    encoding = file.encoding(sample=4096)
-    return encoding, io.TextIOWrapper(io.BytesIO(file.content), encoding, errors="replace").read(limits.MIB // 4)
+    check_format(file)
+    return file.decoded()
 
 
 def _matrix(columns: Sequence[NDArray[np.float64]]) -> NDArray[np.float32]:
@@ -134,30 +172,21 @@ def _matrix(columns: Sequence[NDArray[np.float64]]) -> NDArray[np.float32]:
 
 
 def _parse(
-    file: File,
-    encoding: str,
-    delimiter: str,
-    skip: int,
-    width: int,
-    sample: str,
-    wanted: list[int],
-    text_column: int | None = None,
+    text: str, layout: _Layout, numbers: Sequence[int], texts: Sequence[int] = ()
 ) -> dict[int, NDArray[np.float64]]:
-    has_decimal_commas = re.search(r"\d,\d" if delimiter != "," else r'"\s*-?\d+,\d', sample)
-    types = {str(column): pyarrow.string() if column == text_column else pyarrow.float64() for column in wanted}
+    has_decimal_commas = re.search(r"\d,\d" if layout.delimiter != "," else r'"\s*-?\d+,\d', layout.sample)
+    types = {str(column): pyarrow.float64() for column in numbers} | {str(column): pyarrow.string() for column in texts}
     try:
         parsed = pyarrow.csv.read_csv(
-            pyarrow.BufferReader(file.content),
+            pyarrow.BufferReader(text.encode()),
             pyarrow.csv.ReadOptions(
-                skip_rows=skip,
-                column_names=list(map(str, range(width))),
-                # Windows-1252 is what plain ASCII is detected as, and Arrow reads UTF-8 without converting.
-                encoding="utf8" if file.content.isascii() and "16" not in encoding else encoding,
+                skip_rows=layout.header_rows,
+                column_names=list(map(str, range(layout.width))),
                 block_size=4 * limits.MIB,
                 use_threads=False,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, invalid_row_handler=lambda row: "error" if key(row.text) else "skip"
+                delimiter=layout.delimiter, invalid_row_handler=lambda row: "error" if key(row.text) else "skip"
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
@@ -166,10 +195,13 @@ def _parse(
                 decimal_point="," if has_decimal_commas else ".",
             ),
         )
-    except (pyarrow.ArrowInvalid, UnicodeDecodeError) as error:
+    except pyarrow.ArrowInvalid as error:
         if "Empty CSV" in str(error):
-            return {column: np.zeros(0) for column in wanted}
+            return {int(column): np.zeros(0) for column in types}
+        # Arrow's message goes on to quote the row, which may hold words.
+        where = re.search(r"Row #(\d+)", str(error))
+        what = "has too few or too many cells" if "Expected" in str(error) else "holds something that is no number"
         raise DsgError(
-            f"{file.name} is not a table of numbers ({str(error)[:160]}). Mend that row, or export the file again."
+            f"{layout.name}{f', row {where[1]}' if where else ''} {what}. Mend that row, or export the file again."
         ) from None
-    return {column: parsed[str(column)].to_numpy() for column in wanted}
+    return {int(column): parsed[column].to_numpy() for column in types}

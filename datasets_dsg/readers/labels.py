@@ -1,143 +1,269 @@
-"""Scores, splits and people from a table."""
+"""Interviews, people, visits and splits from a table."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.scales import SCALES, Scale, get_scale
+from modeling_dsg.scales import SCALES
 
 from ..interview import Label
 from ..options import ReadOptions
-from .cells import key, number, shown
-from .phq_items import find_item_columns, parse_items
+from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
+from .scores import ScoreColumns
 from .tables import Row, Table
+from .vocabulary import keys
 
-ID_NAMES = ("id", "interview_id", "participant_id", "record_id", "subject_id", "study_id", "ResponseId")
+ID_NAMES = ("id", "interview_id", "participant_id", "record_id", "subject_id", "study_id", "ResponseId", "patient_id")
+PERSON_NAMES = ("person", "person_id")
+# These name the person, where another column names the interview.
+SUBJECT_NAMES = ("participant_id", "subject_id", "patient_id", "client_id", "participant", "subject", "patient", "pid")
+EVENT_NAMES = ("redcap_event_name", "Event Name")
+VISIT_NAMES = ("visit", "visit_name", "visit_number", "timepoint", "session", "wave")
+INSTANCE_NAMES = ("redcap_repeat_instance", "Repeat Instance")
 SPLIT_NAMES = {
     "train": ("train", "training"),
     "validation": ("validation", "valid", "val", "dev", "development"),
     "test": ("test", "testing"),
 }
-GENDERS = {"na": ""} | dict.fromkeys(("m", "male", "男"), "male") | dict.fromkeys(("f", "female", "女"), "female")
+# Qualtrics' statuses of a preview, a test and spam, as codes and as words.
+_NOT_A_RESPONSE = {"1", "2", "8", "9", "12", "17", "surveypreview", "surveytest", "spam", "previewspam", "importedspam"}
+_VISIT_IN_ID = re.compile(r"(.+?)[-_ ](?:(?:v|t|visit|wave|session|week|month)[-_ ]?\d+|pre|post|baseline|follow.?up)")
 
 
-def label_keys(options: ReadOptions) -> set[str]:
-    named = (options.id_column, options.score_column, *options.item_columns)
-    return {key(name) for name in (*ID_NAMES, *SCALES, "split", "gender", "person", *filter(None, named))}
+def is_label_column(name: str, options: ReadOptions) -> bool:
+    named = filter(None, (options.id_column, options.score_column, *options.item_columns))
+    return key(name) in map(key, (*ID_NAMES, *EVENT_NAMES, *SCALES, "split", "gender", "person", *named))
 
 
-def parse_score(cell: str, scale: Scale, place: str) -> float | None:
-    score = number(cell, place, "the score")
-    if score is not None and not 0 <= score <= scale.max_score:
-        raise DsgError(
-            f"{place}: the score {score:g} is outside {scale.title}'s range of 0 to {scale.max_score}. "
-            "Correct it, or leave it blank if it is unknown."
-        )
-    return score
+def loosely(name: str) -> tuple[str, ...]:
+    """Spreadsheets drop leading zeros, some file systems ignore case, and people vary their separators."""
+    return tuple(part.lstrip("0") or "0" for part in name_parts(name.casefold())) or (name,)
 
 
 def parse_gender(cell: str) -> str:
-    return GENDERS.get(key(cell), cell.casefold())
+    spelt = [gender for gender in ("female", "male") if key(cell) in keys(gender)]
+    return "" if is_blank(cell) else spelt[0] if spelt else cell.casefold()
 
 
 def parse_split(cell: str, place: str) -> str:
     for split, names in SPLIT_NAMES.items():
         if key(cell) in names:
             return split
-    if cell:
+    if not is_blank(cell):
         raise DsgError(f"{place}: the split is {shown(cell)}. Write train, validation or test.")
     return ""
+
+
+def _name(row: Row, column: int | None, what: str) -> str:
+    """A cell that names something. Spreadsheets turn 7 into 7.0."""
+    cell = row.worded(column) if what == "visit" else row[column]
+    if may_be_speech(cell) and (what != "visit" or len(cell) > 80):
+        raise DsgError(f"{row.place}: the {what} is {shown(cell)}. Check the row's cells, and --{what}-column.")
+    return "" if is_blank(cell) else re.sub(r"^(\d+)\.0$", r"\1", cell)
 
 
 @dataclass(frozen=True)
 class LabelColumns:
     """Where a user's table keeps each part of a label."""
 
-    scale: Scale
+    scores: ScoreColumns
     id: int
-    total: int | None
-    items: list[int]
     person: int | None
+    visit: int | None
+    instance: int | None
     split: int | None
     gender: int | None
 
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "LabelColumns":
-        items = [table.require(name) for name in options.item_columns]
-        if not items and not options.score_column:
-            items = find_item_columns(table)
-        scale, total = _scale_and_total(table, options, items)
-        if items and len(items) < len(scale.items):
-            raise DsgError(f"{table.name} has {len(items)} item columns, and {scale.title} has {len(scale.items)}.")
-        id_names = [options.id_column] if options.id_column else ID_NAMES
-        return cls(
-            scale=scale,
-            id=table.require(*id_names, remedy="Name the id column with --id-column."),
-            total=total,
-            items=items[: len(scale.items)],
-            person=table.optional(options.person_column, "person", "person_id"),
-            split=table.optional(options.split_column, "split"),
-            gender=table.optional(options.gender_column, "gender"),
+        scores = ScoreColumns.find(table, options)
+        event = table.find(*EVENT_NAMES)
+        visit = table.optional(options.visit_column, *EVENT_NAMES, *VISIT_NAMES)
+        if options.id_column or (event is None and table.find(*INSTANCE_NAMES) is None):
+            names = [options.id_column] if options.id_column else ID_NAMES
+            identifier = table.require(*names, remedy="Name the id column with --id-column.")
+        else:
+            # REDCap's record comes first under any name, and only that column is filled in at every event.
+            identifier = table.find("record_id") or 0
+        person = table.optional(options.person_column, *PERSON_NAMES)
+        subject = table.find(*SUBJECT_NAMES) if person is None else None
+        if subject not in (None, identifier) and _names_people(table, identifier, subject):
+            person = subject
+        elif subject == identifier and not options.id_column and visit is None:
+            # Someone who filled the form in twice has two records.
+            record = table.find("record_id", "ResponseId")
+            if record is not None and len({(row[record], row[subject]) for row in table.rows}) > len(
+                {row[subject] for row in table.rows}
+            ):
+                identifier, person = record, subject
+        split, gender = (
+            table.optional(options.split_column, "split"),
+            table.optional(options.gender_column, "gender", "sex"),
         )
+        return cls(scores, identifier, person, visit, _instance(table, scores, identifier, visit), split, gender)
 
-    def label(self, row: Row) -> Label:
-        if not row[self.id]:
-            raise DsgError(f"{row.place}: the id is blank. Fill it in, or delete the row.")
-        items = parse_items(row, self.items)
-        score = parse_score(row[self.total], self.scale, row.place)
-        if items and self.total is None:
-            score = float(sum(items))
-        elif items and score not in (None, sum(items)):
+
+def _names_people(table: Table, identifier: int, column: int | None) -> bool:
+    """`patient` may instead say yes or no, and `subject` give a topic."""
+    values = {row[column] for row in table.rows if not is_blank(row[column])}
+    if column is not None and key(table.header[column]).endswith("id"):
+        return not any(map(may_be_speech, values))
+    interviews = len({row[identifier] for row in table.rows})
+    is_flag = {key(value) for value in values} <= keys("yes", "no") | {"0", "1"}
+    return not is_flag and len(values) >= interviews / 10 and not any(map(may_be_speech, values))
+
+
+def _instance(table: Table, scores: ScoreColumns, identifier: int, visit: int | None) -> int | None:
+    """A repeating form's instances are visits if the questionnaire is what repeats, and not, say, a list of drugs."""
+    column = table.find(*INSTANCE_NAMES)
+    scored = (row for row in table.rows if row[column] and any(row[own] for own in scores.columns))
+    return column if max(Counter((row[identifier], row[visit]) for row in scored).values(), default=0) > 1 else None
+
+
+@dataclass
+class LabelTable:
+    """A table's interviews by id, each with its rows."""
+
+    columns: LabelColumns
+    labels: dict[str, Label] = field(default_factory=dict)
+    rows: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    # The cell of the id column, which in a longitudinal table is not the whole id.
+    records: dict[str, str] = field(default_factory=dict)
+    # By id, what is wrong with its rows.
+    faults: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_labels(table: Table, options: ReadOptions) -> LabelTable:
+    columns = LabelColumns.find(table, options)
+    found = LabelTable(columns)
+    rows = [row for row in table.rows if not _is_preview(table, row)]
+    if previews := len(table.rows) - len(rows):
+        found.notes.append(f"{previews} preview, test or spam responses are left out")
+    keyed = [(_record(row, columns), _visit(row, columns), row) for row in rows]
+    visits = {visit for _, visit, _ in keyed}
+    # In REDCap's exports an id stays the same when a person's second visit is added.
+    is_longitudinal = len(visits) > 1 and columns.visit == table.find(*EVENT_NAMES) is not None
+    is_longitudinal |= len({(record, visit) for record, visit, _ in keyed if visit}) > len(
+        {record for record, visit, _ in keyed if visit}
+    )
+    for record, visit, row in keyed:
+        name = f"{record}_{visit}" if is_longitudinal and visit else record
+        if found.records.setdefault(name, record) != record:
+            raise DsgError(f"{row.place}: two interviews would both have the id {name}. Rename one.")
+        found.rows[name].append(row)
+        label = found.labels.setdefault(name, Label(name, row.place, visit=visit))
+        try:
+            _merge(label, _label(name, visit, row, columns))
+        except DsgError as error:
+            found.faults.setdefault(name, str(error))
+    _join_people(found, table.name)
+    if columns.person is None and not is_longitudinal:
+        _check_ids_hide_no_visits(found.labels, table.name)
+    return found
+
+
+def _is_preview(table: Table, row: Row) -> bool:
+    if table.find("ResponseId") is None:
+        return False
+    status, channel = row[table.find("Status")], row[table.find("DistributionChannel")]
+    is_qualtrics_status = table.find("StartDate") is not None or not status.isdigit()
+    return (is_qualtrics_status and key(status) in _NOT_A_RESPONSE) or key(channel) in ("preview", "test")
+
+
+def _record(row: Row, columns: LabelColumns) -> str:
+    if not (record := _name(row, columns.id, "id")):
+        raise DsgError(f"{row.place}: the id is blank. Fill it in, or delete the row.")
+    if key(record) in ("total", "totals", "sum", "mean", "average"):
+        raise DsgError(f"{row.place}: the id is {record!r}, so this is a row of totals and no person. Delete it.")
+    return record
+
+
+def _visit(row: Row, columns: LabelColumns) -> str:
+    return "_".join(filter(None, (_name(row, columns.visit, "visit"), _name(row, columns.instance, "visit"))))
+
+
+def _label(name: str, visit: str, row: Row, columns: LabelColumns) -> Label:
+    label = Label(name, row.place, _name(row, columns.person, "person"), visit)
+    label.gender, label.split = (
+        parse_gender(row.worded(columns.gender)),
+        parse_split(row.worded(columns.split), row.place),
+    )
+    columns.scores.score(row, label)
+    return label
+
+
+def _merge(first: Label, label: Label) -> None:
+    """An id's rows may repeat a value or leave it blank, but not contradict it."""
+    for name in ("score", "item_scores", "person", "visit", "gender", "split"):
+        known, given = getattr(first, name), getattr(label, name)
+        if known in (None, "", []):
+            setattr(first, name, given)
+        elif given not in (None, "", [], known):
+            here, there = (shown(own) if isinstance(own, str) else own for own in (given, known))
             raise DsgError(
-                f"{row.place}: the total is {score:g} but the items add up to {sum(items)}. "
-                "Correct one, or choose the total with --score-column."
+                f"{label.place}: id {label.id} has two values of {name}: {here} here, and {there} in {first.place}. "
+                "Correct one, or tell the person's visits apart with --visit-column."
             )
-        gender, split = parse_gender(row[self.gender]), parse_split(row[self.split], row.place)
-        return Label(row[self.id], row.place, row[self.person], "", 0, score, items, gender, split)
-
-
-def _scale_and_total(table: Table, options: ReadOptions, items: list[int]) -> tuple[Scale, int | None]:
-    def total_of(name: str) -> int | None:
-        spellings = [key(f"{name}{ending}") for ending in ("", "total", "score", "totalscore", "sum")]
-        columns = [c for c, title in enumerate(table.header) if key(title) in spellings and c not in items]
-        if len(columns) > 1:
-            raise DsgError(f"{table.name} has several {name} totals. Name the right one with --score-column.")
-        return columns[0] if columns else None
-
-    if options.score_column:
-        total = table.require(options.score_column, remedy="Check --score-column.")
-        named = [name for name in SCALES if name in key(options.score_column)]
-        if not options.scale and not named:
-            raise DsgError(f"{table.name}: say which scale {options.score_column!r} is, with --scale phq8 or phq9.")
-        return get_scale(options.scale or named[0]), total
-    totals = {name: column for name in SCALES if (column := total_of(name)) is not None}
-    if options.scale:
-        if options.scale not in totals and not items and (totals or table.find("score", "total") is not None):
-            raise DsgError(f"{table.name} has no {options.scale} column. Name the scores with --score-column.")
-        return get_scale(options.scale), totals.get(options.scale)
-    if len(totals) > 1:
-        raise DsgError(f"{table.name} has both phq8 and phq9. Choose one with --scale.")
-    if not totals and not items:
-        raise DsgError(
-            f"{table.name} has no phq8 or phq9 column and no item columns. Name the scores with --score-column "
-            "and --scale, or pass --scale alone if there are no labels."
-        )
-    name = next(iter(totals), f"phq{len(items)}")
-    return get_scale(name), totals.get(name)
+    first.repairs += [repair for repair in label.repairs if repair not in first.repairs]
 
 
 def merge_labels(labels: Iterable[Label]) -> dict[str, Label]:
-    """One label per id. An id's rows may repeat a value or leave it blank, but not contradict it."""
     merged: dict[str, Label] = {}
     for label in labels:
-        first = merged.setdefault(label.id, label)
-        for name in ("score", "item_scores", "person", "gender", "split"):
-            known, given = getattr(first, name), getattr(label, name)
-            if known in (None, "", []):
-                setattr(first, name, given)
-            elif given not in (None, "", [], known):
-                raise DsgError(
-                    f"{label.place}: id {label.id} has two values of {name}: {given} here, and {known} in "
-                    f"{first.place}. Correct one, or give each visit its own id and join them in a person column."
-                )
+        _merge(merged.setdefault(label.id, label), label)
     return merged
+
+
+def _join_people(found: LabelTable, place: str) -> None:
+    """What a record or a person gives once holds for all their visits."""
+    given = {found.records[name]: label.person for name, label in found.labels.items() if label.person}
+    spellings: dict[tuple[str, ...], str] = {}
+    for name, label in found.labels.items():
+        label.person = label.person or given.get(found.records[name], "")
+        if label.person and (first := spellings.setdefault(loosely(label.person), label.person)) != label.person:
+            raise DsgError(f"{place}: {first!r} and {label.person!r} may be one person. Spell them alike, or less so.")
+        label.person = label.person or found.records[name]
+    genders = {label.person: label.gender for label in found.labels.values() if label.gender}
+    splits = {label.person: label.split for label in found.labels.values() if label.split}
+    for label in found.labels.values():
+        label.gender, label.split = (
+            label.gender or genders.get(label.person, ""),
+            label.split or splits.get(label.person, ""),
+        )
+
+
+def _check_ids_hide_no_visits(ids: Iterable[str], place: str) -> None:
+    stems: dict[str, str] = {}
+    for name in ids:
+        if (found := _VISIT_IN_ID.fullmatch(name.casefold())) and (first := stems.setdefault(found[1], name)) != name:
+            raise DsgError(
+                f"{place}: {first} and {name} look like one person's visits, which must stay in one split. Add a "
+                "person column. If they are different people, pass the id column as --person-column."
+            )
+
+
+def number_visits(labels: Sequence[Label]) -> None:
+    """In the order of their numbers or dates if they differ in nothing else, and otherwise in the table's."""
+    by_person: dict[str, list[Label]] = defaultdict(list)
+    for label in labels:
+        if label.visit:
+            by_person[label.person].append(label)
+    for visits in by_person.values():
+        if len({re.sub(r"\d+", "0", label.visit) for label in visits}) == 1 and not _may_be_local_date(visits[0].visit):
+            visits.sort(
+                key=lambda label: (as_number(label.visit) or 0, [int(own) for own in re.findall(r"\d+", label.visit)])
+            )
+        elif not all(
+            label.visit.endswith(tuple("0123456789)")) and "arm" in label.visit.casefold() for label in visits
+        ):
+            visits.sort(key=lambda label: key(label.visit) not in ("baseline", "pre", "screening"))
+        for number, label in enumerate(visits, 1):
+            label.visit_number = number
+
+
+def _may_be_local_date(visit: str) -> bool:
+    """01/02/2026 is in January or in February."""
+    return bool(re.match(r"\d\d?[-./]\d\d?[-./]\d", visit))

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from modeling_dsg.errors import DsgError
+
 from ..interview import Steps, Turn
 from .frames import Frames
 
 WINDOW_SECONDS = 10.0
+# As frames timed in milliseconds are.
+MOST_TIMES_LONGER = 300
 STATISTICS = ("mean", "std")
 
 
@@ -30,6 +34,20 @@ def pool(streams: Sequence[Frames], turns: Sequence[Turn], modality: str, repair
         spans = [(start, start + WINDOW_SECONDS) for start in np.arange(0, last + 1e-9, WINDOW_SECONDS)]
     pooled = np.concatenate([_pool_stream(stream, np.array(spans)) for stream in streams], axis=2)
     return to_steps(pooled, [name for stream in streams for name in stream.names], modality, repairs)
+
+
+def check_same_clock(frames: Frames, turns: Sequence[Turn], name: str) -> None:
+    """Frames that no turn meets, or that run far longer, are on another clock, and would be pooled wrongly."""
+    timed = [turn for turn in turns if not math.isnan(turn.start)]
+    if not timed or not np.isfinite(frames.times).any():
+        return
+    first, last, ended = np.nanmin(frames.times), np.nanmax(frames.times), max(turn.end for turn in timed)
+    if not any(turn.start <= last and turn.end > first for turn in timed) or last > MOST_TIMES_LONGER * ended:
+        raise DsgError(
+            f"{name} runs from {first:,.0f} to {last:,.0f} s, but the participant's turns from {timed[0].start:,.0f} "
+            f"to {ended:,.0f} s. One has times of day, another unit, or no frames. Give both their times in seconds "
+            "from the start of the recording, or pass --audio none and --video none."
+        )
 
 
 def _pool_stream(stream: Frames, spans: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,22 +1,26 @@
-"""The one table reader: CSV and TSV in any dialect, XLSX, JSON Lines and Parquet, all as text cells."""
+"""The one table reader: CSV and TSV in any dialect, and the formats of `records`, all as text cells."""
 
 import csv
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from .cells import key
+from .cells import key, may_be_speech
 from .files import File
-from .records import Record, read_objects, read_sheets
+from .formats import check_format
+from .records import Record, Sheet, read_objects, read_statistics_file, read_workbook
 
 DELIMITERS = ",;\t|"
 ROWS_ABOVE_HEADER = 50
+_WORKBOOKS, _OBJECTS, _STATISTICS = (".xlsx", ".xlsm"), (".jsonl", ".ndjson", ".parquet"), (".sav", ".zsav", ".dta")
+TABLE_SUFFIXES = (".csv", ".tsv", *_WORKBOOKS, *_OBJECTS, *_STATISTICS)
 
-# Says whether a column's key is one that the caller looks for.
+# Says whether a column's name is one that the caller looks for.
 Recognises = Callable[[str], bool]
 
 
@@ -24,9 +28,14 @@ Recognises = Callable[[str], bool]
 class Row:
     place: str
     cells: list[str]
+    value_labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
 
     def __getitem__(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+    def worded(self, column: int | None) -> str:
+        """What an SPSS or Stata file says that the cell's code stands for, or else the cell."""
+        return "" if column is None else self.value_labels.get(column, {}).get(self[column], self[column])
 
 
 @dataclass
@@ -34,64 +43,117 @@ class Table:
     name: str
     header: list[str]
     rows: list[Row] = field(default_factory=list)
-    # Qualtrics puts each question's wording in a second header row.
+    # Each column's question, from Qualtrics' second row or a statistics package's labels.
     descriptions: list[str] = field(default_factory=list)
+    # What stands above the header.
+    title: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _columns(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for column, name in enumerate(self.header):
+            columns.setdefault(key(name), []).append(column)
+        return columns
 
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that the table has."""
-        keys = [key(column) for column in self.header]
-        for name in map(key, names):
-            if keys.count(name) > 1:
-                raise DsgError(f"{self.name} has two columns named {self.header[keys.index(name)]!r}. Rename one.")
-            if name in keys:
-                return keys.index(name)
+        for columns in filter(None, (self._columns.get(key(name)) for name in names)):
+            if len(columns) > 1:
+                raise DsgError(f"{self.name} has two columns named {self.header[columns[0]]!r}. Rename one.")
+            return columns[0]
         return None
 
     def require(self, *names: str, remedy: str = "Add it.") -> int:
-        if (column := self.find(*names)) is None:
-            raise DsgError(f"{self.name} has no column {names[0]!r}, only {', '.join(self.header[:40])}. {remedy}")
-        return column
+        described = [column for column, text in enumerate(self.descriptions) if key(text) == key(names[0])]
+        if (column := self.find(*names)) is None and len(described) != 1:
+            listed = ", ".join("..." if may_be_speech(name) else name for name in self.header[:40])
+            raise DsgError(f"{self.name} has no column {names[0]!r}, only {listed}. {remedy}")
+        return described[0] if column is None else column
 
     def optional(self, chosen: str | None, *usual: str) -> int | None:
         """A column that an option names must exist."""
         return self.require(chosen, remedy="Check the option's spelling.") if chosen else self.find(*usual)
 
 
-def read_table(file: File, recognises: Recognises, expected: str) -> Table:
+def read_table(file: File, recognises: Recognises, expected: str, sheets: Sequence[str] = ()) -> Table:
     """The header is the row with the most recognised names, which also settles the delimiter or the sheet."""
-    if file.suffix in (".xlsx", ".xlsm"):
-        sheets = read_sheets(file)
-        records = sheets[_best(file, [sheet[:ROWS_ABOVE_HEADER] for sheet in sheets], recognises, expected)[0]]
-    elif file.suffix in (".jsonl", ".ndjson", ".parquet"):
-        records = read_objects(file)
-    elif file.suffix in (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".rtf"):
-        raise DsgError(f"{file.name}: DSG does not read {file.suffix} files. Save it as XLSX, CSV or plain text.")
+    check_format(file)
+    if file.suffix in _WORKBOOKS:
+        chosen = _chosen_sheets(file, read_workbook(file), recognises, sheets)
+    elif file.suffix in _OBJECTS:
+        chosen = [read_objects(file)]
+    elif file.suffix in _STATISTICS:
+        chosen = [read_statistics_file(file)]
+    elif file.suffix in (".json", ".docx"):
+        raise DsgError(f"{file.name} is no table. Save it as CSV, XLSX or JSON Lines, with one object a line.")
     else:
         text = file.text()
-        records = _delimited(text, find_header(file, text, recognises, expected)[0], file.name)
-    _, (header_number, header) = _best(file, [records[:ROWS_ABOVE_HEADER]], recognises, expected)
-    table = Table(file.name, [name.strip() for name in header])
-    for number, cells in records:
-        cells = [cell.strip() for cell in cells]
-        if number > header_number and any(cells) and cells != table.header:
-            _add_row(table, Row(f"{file.name}, row {number}", cells))
+        chosen = [Sheet(_delimited(text, find_header(file, text, recognises, expected)[0], file.name))]
+    first, *others = (_table(file, sheet, recognises, expected, len(chosen) > 1) for sheet in chosen)
+    for other in others:
+        if list(map(key, other.header)) != list(map(key, first.header)):
+            raise DsgError(f"{file.name}: the sheets of --sheet have different columns. Make one sheet of them.")
+        first.rows += other.rows
+    return first
+
+
+def _chosen_sheets(file: File, sheets: list[Sheet], recognises: Recognises, names: Sequence[str]) -> list[Sheet]:
+    if names:
+        by_name = {key(sheet.name): sheet for sheet in sheets}
+        if missing := [name for name in names if key(name) not in by_name]:
+            raise DsgError(f"{file.name} has no sheet {missing[0]!r}, only {_sheet_names(sheets)}. Check --sheet.")
+        return [by_name[own] for own in dict.fromkeys(map(key, names))]
+    filled = [sheet for sheet in sheets if sum(any(cells) for _, cells in sheet.records) > 1] or sheets
+    merits = [
+        max((_merit(cells, recognises) for _, cells in sheet.records[:ROWS_ABOVE_HEADER]), default=0)
+        for sheet in filled
+    ]
+    found = [sheet for sheet, merit in zip(filled, merits, strict=True) if merit >= min(2, max(merits))]
+    if len(found) > 1 and max(merits):
+        raise DsgError(
+            f"{file.name} has data on the sheets {_sheet_names(found)}. Name those to read with --sheet NAME..., "
+            "which joins their rows."
+        )
+    return found[:1]
+
+
+def _sheet_names(sheets: Sequence[Sheet]) -> str:
+    return ", ".join(repr(sheet.name) for sheet in sheets)
+
+
+def _table(file: File, sheet: Sheet, recognises: Recognises, expected: str, names_sheet: bool) -> Table:
+    records = [(number, [cell.strip() for cell in cells]) for number, cells in sheet.records]
+    records = [(number, cells) for number, cells in records if any(cells) and not cells[0].startswith("```")]
+    first = records.index(_best(file, [records[:ROWS_ABOVE_HEADER]], recognises, expected)[1])
+    first, length = _qualtrics_header(records, first) or (first, 1)
+    header = records[first][1]
+    descriptions = records[first + 1][1] if length > 1 else sheet.descriptions
+    table = Table(file.name, header, [], descriptions, [cell for _, cells in records[:first] for cell in cells])
+    width = max(column for column, name in enumerate(header, 1) if name)
+    place = f"{file.name}, sheet {sheet.name!r}" if names_sheet else file.name
+    for number, cells in records[first + length :]:
+        if any(cells[width:]):
+            raise DsgError(
+                f"{place}, row {number} has more cells than the header has names. "
+                "Name the extra column, or put quotes around text that holds the separator."
+            )
+        if cells != header:
+            table.rows.append(Row(f"{place}, row {number}", cells, sheet.value_labels))
     return table
 
 
-def _add_row(table: Table, row: Row) -> None:
-    if not table.rows:
-        if any(key(cell) == key(name) == "responseid" for cell, name in zip(row.cells, table.header, strict=False)):
-            table.descriptions = row.cells
-            return
-        if row[0].startswith('{"ImportId"'):
-            return
-    width = max(column for column, name in enumerate(table.header, 1) if name)
-    if any(row.cells[width:]):
-        raise DsgError(
-            f"{row.place} has more cells than the header has names. "
-            "Name the extra column, or put quotes around text that holds the separator."
-        )
-    table.rows.append(row)
+def _qualtrics_header(records: list[Record], best: int) -> tuple[int, int] | None:
+    """Its first row and its length. Qualtrics writes names, questions in any language, and in CSV their import ids."""
+    for index, (_, cells) in enumerate(records[: best + 3]):
+        if index and cells[0].startswith('{"ImportId"'):
+            return max(0, index - 2), min(index, 2) + 1
+    for index, (_, cells) in enumerate(records[: best + 1]):
+        if "ResponseId" in cells or "ResponseID" in cells:
+            column = list(map(key, cells)).index("responseid")
+            ids = ["".join(own[column : column + 1]) for _, own in records[index + 1 : index + 3]]
+            if ids and not ids[0].startswith("R_") and (key(ids[0]) == "responseid" or ids[-1].startswith("R_")):
+                return index, 2
+    return None
 
 
 def find_header(file: File, text: str, recognises: Recognises, expected: str) -> tuple[str, Record]:
@@ -105,33 +167,53 @@ def find_header(file: File, text: str, recognises: Recognises, expected: str) ->
     return DELIMITERS[index], header
 
 
-def _best(file: File, heads: Sequence[list[Record]], recognises: Recognises, expected: str) -> tuple[int, Record]:
-    def merit(candidate: tuple[int, Record]) -> int:
-        return len({key(cell) for cell in candidate[1][1] if len(cell) < 200 and recognises(key(cell))})
+def _merit(cells: Sequence[str], recognises: Recognises) -> int:
+    return len({key(cell) for cell in cells if 0 < len(cell) < 100 and recognises(cell.strip())})
 
-    best = max(((index, record) for index, head in enumerate(heads) for record in head), key=merit, default=None)
-    if best is None:
+
+def _best(file: File, heads: Sequence[list[Record]], recognises: Recognises, expected: str) -> tuple[int, Record]:
+    candidates = [(index, record) for index, head in enumerate(heads) for record in head]
+    if not candidates:
         raise DsgError(f"{file.name} is empty.")
-    if not merit(best):
+    merits = [(_merit(cells, recognises), len(cells) > 1) for _, (_, cells) in candidates]
+    if not max(merits)[0]:
         raise DsgError(f"{file.name} has no header row that names {expected}.")
-    return best
+    return candidates[merits.index(max(merits))]
 
 
 def _delimited(text: str, delimiter: str, name: str) -> list[Record]:
     records: list[Record] = []
     try:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        records.extend(enumerate(reader, 1))
+        for record in enumerate(
+            csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True), 1
+        ):
+            if _swallows_rows(record[1], delimiter):
+                raise csv.Error
+            records.append(record)
     except csv.Error:
         # Tab-separated text often quotes nothing, and then a quotation mark is just a character.
         if delimiter == "\t":
-            return _unquoted_records(text)
+            return [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1)]
         raise DsgError(
-            f"{name}, row {len(records) + 1}: a quotation mark is never closed, or text follows it. "
+            f"{name}, row {len(records) + 1}: a quotation mark is not closed in its cell, or text follows it. "
             'Write a quotation mark inside a cell as "".'
         ) from None
     return records
 
 
-def _unquoted_records(text: str) -> list[Record]:
-    return [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1)]
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether two stray quotation marks have made one cell of several rows: its later lines begin as its row does."""
+    for column, cell in enumerate(cells):
+        lines = [line.split(delimiter) for line in cell.split("\n")[1:] if line]
+        if lines and delimiter == "\t" and all(len(line) > max(1, column) or len(cells) == len(line) for line in lines):
+            return True
+        if (
+            lines
+            and column
+            and all(
+                len(line) > column and not any(" " in own for own in line[:column]) and not line[1].startswith(" ")
+                for line in lines
+            )
+        ):
+            return True
+    return False

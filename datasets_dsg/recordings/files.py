@@ -1,43 +1,84 @@
-"""Which files are recordings. This needs none of the audio libraries."""
+"""Which files are recordings, and whose. This needs none of the audio libraries."""
 
+import mimetypes
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from modeling_dsg.errors import DsgError
 
-from ..readers.files import children
+from ..readers.files import children, tidy
+from ..readers.formats import UNREAD_FORMATS
+from ..readers.transcripts import TRANSCRIPT_SUFFIXES
 
-RECORDING_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".mp4", ".mov", ".mkv", ".webm", ".avi")
+SOUND_SUFFIXES = (
+    *(".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff", ".aifc", ".amr"),
+    *(".caf", ".au", ".mp2", ".ac3", ".mka", ".weba", ".w64", ".sph", ".dss", ".m4b"),
+)
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".wmv", ".mpg", ".mpeg", ".3gp", ".mts", ".flv")
 SPEAKER_STEMS = ("participant", "interviewer")
+ZOOM_TRACKS = "audio record"
+# Zoom's names for one session's sound and its views, whose group tells the session.
+_ZOOM_SESSION = re.compile(r"(?:audio_only|zoom|audio|video)_?(\d*)|(gmt\d{8}-\d{6}).*", re.IGNORECASE)
+# A track's name ends in the speaker's number and the session's ten digits. Before 2021 the name came last.
+_ZOOM_TRACK = re.compile(r"audio_only_(?:\d+_)+(.+)|audio(.+?)(?:\d{11}|(?<!\d)\d{1,10})", re.IGNORECASE)
 # Starts the name of every voice feature, so that no other extractor's features can pass for these.
 EXTRACTOR = "dsg-voice-1"
 
 
+def _has_audio_extra() -> bool:
+    return all(map(find_spec, ("av", "librosa", "silero_vad")))
+
+
+def require_audio_extra(path: Path) -> None:
+    if not _has_audio_extra():
+        raise DsgError(
+            f'{path} is a recording, which needs the audio extra. In DSG\'s folder, run: pip install ".[audio]"'
+        )
+
+
 def is_recording(path: Path) -> bool:
-    return path.suffix.lower() in RECORDING_SUFFIXES
+    """By its suffix or, where that says nothing, by whether the decoder finds sound in it."""
+    suffix = path.suffix.lower()
+    if suffix in (*SOUND_SUFFIXES, *VIDEO_SUFFIXES):
+        return True
+    kind = mimetypes.guess_type(path.name)[0] or "audio"
+    is_other = suffix in (*TRANSCRIPT_SUFFIXES, *UNREAD_FORMATS, ".conf", ".m3u", ".hog")
+    if is_other or not kind.startswith(("audio", "video")) or not path.is_file() or not _has_audio_extra():
+        return False
+    from .sound import seconds_of
+
+    return seconds_of(path) is not None
 
 
 def is_own_voice(feature_names: Sequence[str]) -> bool:
     return any(name.startswith(f"{EXTRACTOR}/") for name in feature_names)
 
 
-def recordings_in(folder: Path) -> list[Path]:
-    """One recording of any name, or else the participant's file and then the interviewer's."""
-    found = [path for path in children(folder) if path.is_file() and is_recording(path)]
-    by_speaker = [path for stem in SPEAKER_STEMS for path in found if path.stem.casefold() == stem]
-    if [path.stem.casefold() for path in by_speaker] in (list(SPEAKER_STEMS), list(SPEAKER_STEMS[:1])):
-        return by_speaker
-    if len(found) > 1 or by_speaker:
-        raise DsgError(
-            f"{folder} holds {', '.join(path.name for path in found)}. Keep one recording, or name a file per "
-            "speaker participant.* and interviewer.*"
-        )
-    return found
+def speaker_tracks(folder: Path, recordings: Sequence[Path]) -> dict[Path, str]:
+    """Each file that holds one speaker, with their name: participant.*, interviewer.*, and Zoom's own tracks."""
+    tracks = {path: path.stem for path in recordings if path.stem.casefold() in SPEAKER_STEMS}
+    sessions = [found[1] for path in recordings if (found := _ZOOM_SESSION.fullmatch(path.stem)) and found[1]]
+    inner = [own for own in children(folder) if own.name.casefold() == ZOOM_TRACKS and own.is_dir()]
+    for path in (path for own in inner for path in children(own) if is_recording(path)):
+        ending = next((own for own in sessions if path.stem.endswith(own) and len(own) > 3), None)
+        found = _ZOOM_TRACK.fullmatch(path.stem)
+        name = path.stem[len("audio") : -len(ending) - 1] if ending else (found[1] or found[2]) if found else path.stem
+        tracks[path] = tidy(name or path.stem)
+    return tracks
 
 
-def require_audio_extra(path: Path) -> None:
-    if not all(map(find_spec, ("av", "librosa", "silero_vad"))):
+def mixed_recording(recordings: Sequence[Path]) -> Path | None:
+    """The one session's sound, or else its video."""
+
+    def session(path: Path) -> str:
+        found = _ZOOM_SESSION.fullmatch(path.stem)
+        return (found[2] or found[1].lstrip("0") if found else path.stem).casefold()
+
+    if len(set(map(session, recordings))) > 1:
         raise DsgError(
-            f'{path} is a recording, which needs the audio extra. In DSG\'s folder, run: pip install ".[audio]"'
+            f"{recordings[0].parent} holds {', '.join(path.name for path in recordings)}. Keep one recording, or name "
+            "a file per speaker participant.* and interviewer.*. If the interview was recorded in parts, join them."
         )
+    return min(recordings, key=lambda path: (path.suffix.lower() in VIDEO_SUFFIXES, len(path.name)), default=None)

@@ -1,5 +1,6 @@
 """Decodes a recording, and tells the participant's sound from the interviewer's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from .files import SPEAKER_STEMS
+from ..readers.cues import Cue
 
 RATE = 16_000
 BLOCK = 512
@@ -53,6 +54,16 @@ def decode(path: Path) -> Samples:
     return np.concatenate(chunks, axis=1)
 
 
+def seconds_of(path: Path) -> float | None:
+    """The length of a file's sound, or None if the decoder finds none in it."""
+    try:
+        with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
+            has_sound = container.streams.audio and next(container.decode(audio=0), None) is not None
+            return (container.duration or 0) / av.time_base if has_sound else None
+    except (av.FFmpegError, OSError):
+        return None
+
+
 def _check_length(path: Path, seconds: float) -> None:
     if seconds > limits.RECORDING_SECONDS:
         raise DsgError(f"{path} is longer than the limit of {limits.RECORDING_SECONDS // 3600} hours. Trim it.")
@@ -62,21 +73,49 @@ def _mixed(channels: Samples) -> Samples:
     return (channels // len(channels)).sum(0, dtype=np.int16)
 
 
-def read_voices(paths: list[Path], channel: int | None) -> Voices:
-    """`paths` is one recording or a file per speaker. `channel` counts from 1."""
-    channels = decode(paths[0])
-    if paths[0].stem.casefold() == SPEAKER_STEMS[0]:
-        return _separated(_mixed(channels), _mixed(decode(paths[1]))) if paths[1:] else Voices(_mixed(channels))
+def _summed(paths: Sequence[Path]) -> Samples:
+    total = _mixed(decode(paths[0]))
+    for path in paths[1:]:
+        track = _mixed(decode(path))
+        total, track = sorted((total, track), key=len, reverse=True)
+        total[: len(track)] = np.clip(total[: len(track)].astype(np.int32) + track, -(2**15), 2**15 - 1)
+    return total
+
+
+def voices_of_tracks(own: Sequence[Path], others: Sequence[Path]) -> Voices:
+    """From a file per speaker, all started together."""
+    return _separated(_summed(own), _summed(others)) if others else Voices(_summed(own))
+
+
+def voices_of_turns(path: Path, own: Sequence[Cue], others: Sequence[Cue]) -> tuple[Voices, float]:
+    """From one recording and who spoke when. Also returns the seconds of the participant's that others talk over.
+
+    Where two speak at once, the sound goes to whoever began first.
+    """
+    mixed = _mixed(decode(path))
+    if max(cue.start for cue in (*own, *others)) * RATE > len(mixed) + RATE:
+        raise DsgError(f"{path} is shorter than the turns in its RTTM file. Check that they belong together.")
+    speaker = np.zeros(len(mixed), np.int8)
+    turns = sorted([(cue.start, cue.end, 1) for cue in own] + [(cue.start, cue.end, 2) for cue in others], reverse=True)
+    for start, end, who in turns:
+        speaker[int(start * RATE) : int(end * RATE)] = who
+    lost = sum(np.count_nonzero(speaker[int(cue.start * RATE) : int(cue.end * RATE)] == 2) for cue in own) / RATE
+    return Voices(mixed * (speaker == 1), mixed * (speaker == 2) if others else None), lost
+
+
+def voices_of_channels(path: Path, channel: int | None) -> Voices:
+    """`channel` counts from 1."""
+    channels = decode(path)
     if channel is None:
         return Voices(_mixed(channels), is_separate=False)
     if not channel <= len(channels) > 1:
         raise DsgError(
-            f"{paths[0]} has {len(channels)} channel(s), so --participant-channel {channel} cannot pick out a speaker."
+            f"{path} has {len(channels)} channel(s), so --participant-channel {channel} cannot pick out a speaker."
         )
     own, others = channels[channel - 1], _mixed(np.delete(channels, channel - 1, axis=0))
     if own.any() and others.any() and _are_alike(own, others):
         raise DsgError(
-            f"{paths[0]} has the same sound on its channels, so none is the participant's own. "
+            f"{path} has the same sound on its channels, so none is the participant's own. "
             "Supply a transcript that names the speakers, or a file per speaker."
         )
     return _separated(own, others)

@@ -10,6 +10,7 @@ import torch
 from tqdm.auto import tqdm
 from transformers import AutoConfig, AutoProcessor, WhisperForConditionalGeneration
 
+from modeling_dsg.devices import best_dtype, release_memory
 from modeling_dsg.errors import DsgError
 from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.store import Store, digest
@@ -27,8 +28,10 @@ def _fingerprint(samples: Samples) -> str:
     return hashlib.sha256(samples.data).hexdigest()
 
 
-def speech_spans(samples: Samples) -> list[Span]:
+def speech_spans(samples: Samples, used: list[str]) -> list[Span]:
+    """`used` collects the cache's keys, which are claimed once the interview's words are known."""
     store, key = Store("transcriptions"), digest("speech", _fingerprint(samples))
+    used.append(key)
     if (known := store.get(key)) is None:
         threads = torch.get_num_threads()
         import silero_vad  # Importing it limits PyTorch to one thread, for the whole process.
@@ -59,8 +62,7 @@ class Recogniser:
 
     @cached_property
     def model(self) -> Any:
-        dtype = torch.float16 if torch.cuda.is_available() else torch.float32
-        return load_weights(WhisperForConditionalGeneration, self.source, dtype)
+        return load_weights(WhisperForConditionalGeneration, self.source, best_dtype())
 
     def _features(self, clips: list[Samples]) -> Any:
         features = self.processor(list(map(as_floats, clips)), sampling_rate=RATE, return_tensors="pt")
@@ -78,10 +80,11 @@ class Recogniser:
         return {"language": language, "task": "transcribe"}
 
     @torch.inference_mode()
-    def transcribe(self, clips: list[Samples], language: str | None) -> list[str]:
+    def transcribe(self, clips: list[Samples], language: str | None, used: list[str]) -> list[str]:
         """Each clip's words, cached by the model and the sound."""
         store = Store("transcriptions")
         keys = [digest(self.source.revision, language, _fingerprint(clip)) for clip in clips]
+        used += keys
         missing = [index for index, key in enumerate(keys) if store.get(key) is None]
         missing.sort(key=lambda index: len(clips[index]))
         options = self._options(clips, language) if missing else {}
@@ -94,7 +97,8 @@ class Recogniser:
             texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
             store.put({keys[index]: text.strip().encode() for index, text in zip(batch, texts, strict=True)})
         # Loading again takes a second, and the LLM needs the memory next.
-        vars(self).pop("model", None)
+        if vars(self).pop("model", None) is not None:
+            release_memory()
         return [(store.get(key) or b"").decode() for key in keys]
 
 

@@ -11,13 +11,15 @@ import pandas as pd
 
 from modeling_dsg.scales import SCALES
 
-from ..builders.study import SIMULATED_MARK
-from ..interview import SIMULATED_NOTICE
+from ..builders.interview_files import SIMULATED_MARK
+from ..interview import SIMULATED_NOTICE, SIMULATED_PREFIX
+from ..outputs import file_digest
 from ..private_files import write_private
+from ..readers.cues import Cue
+from ..readers.times import WORDS_PER_SECOND
 
 WORDING = Path(__file__).with_name("simulation.toml")
 FRAME_RATE = 4
-WORDS_PER_SECOND = 2.5
 DISCUSSED_SHARE = 0.7
 # How each feature moves with the score.
 FEATURES = {
@@ -58,23 +60,33 @@ def simulate_dialogue(
     return [exchanges[index] for index in random.permutation(len(exchanges))]
 
 
-def simulate_items(random: np.random.Generator) -> dict[str, int]:
-    severity = random.normal(1.0, 0.9)
+def simulate_items(random: np.random.Generator, severity: float | None = None) -> dict[str, int]:
+    severity = random.normal(1.0, 0.9) if severity is None else severity
     return {item: int(np.clip(round(random.normal(severity, 0.6)), 0, 3)) for item in SCALES["phq8"].items}
 
 
-def write_simulated_transcript(folder: Path, exchanges: list[Exchange]) -> float:
-    """Write an interview's transcript, marked as simulated. Returns its length in seconds."""
-    rows, clock = [], 0.0
+def timed(exchanges: list[Exchange], interviewer: str = "Interviewer", participant: str = "Participant") -> list[Cue]:
+    cues, clock = [], 0.0
     for exchange in exchanges:
-        for speaker, text in (("Interviewer", exchange.question), ("Participant", exchange.answer)):
+        for speaker, text in ((interviewer, exchange.question), (participant, exchange.answer)):
             end = clock + 1 + len(text.split()) / WORDS_PER_SECOND
-            rows.append({"start": round(clock, 2), "end": round(end, 2), "speaker": speaker, "text": text})
+            cues.append(Cue(text, speaker, round(clock, 2), round(end, 2)))
             clock = end + 0.5
-    transcript = pd.DataFrame(rows)
-    write_table(folder / "transcript.csv", transcript)
-    _write_if_changed(folder / SIMULATED_MARK, SIMULATED_NOTICE + "\n")
-    return transcript["end"].max()
+    return cues
+
+
+def write_marked(path: Path, transcript: str) -> None:
+    """Write a transcript, and the mark that says that this very transcript is simulated."""
+    write_text(path, transcript)
+    write_text(path.with_name(SIMULATED_MARK), f"{SIMULATED_NOTICE}\n{file_digest(path)}\n")
+
+
+def write_simulated_transcript(folder: Path, exchanges: list[Exchange]) -> float:
+    """Returns its length in seconds."""
+    cues = timed(exchanges)
+    table = pd.DataFrame(cues)[["start", "end", "speaker", "text"]]
+    write_marked(folder / "transcript.csv", table.to_csv(index=False, lineterminator="\n"))
+    return cues[-1].end
 
 
 def _frames(modality: str, seconds: float, shift: float, random: np.random.Generator) -> pd.DataFrame:
@@ -95,7 +107,7 @@ def simulate_study(
     labels = []
     for index in range(people):
         random = np.random.default_rng([seed, index])
-        name, items = f"simulated-{index + 1:03}", simulate_items(random)
+        name, items = f"{SIMULATED_PREFIX}{index + 1:03}", simulate_items(random)
         seconds = write_simulated_transcript(folder / name, simulate_dialogue(items, wording, random))
         standard_score = (sum(items.values()) - 9) / 6
         for modality, signal in (("audio", audio_signal), ("video", video_signal)):
@@ -114,10 +126,10 @@ def _split(index: int) -> str:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    _write_if_changed(path, table.to_csv(index=False, lineterminator="\n"))
+    write_text(path, table.to_csv(index=False, lineterminator="\n"))
 
 
-def _write_if_changed(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
     """An untouched file lets a repeated demo skip its finished steps."""
     if not path.is_file() or path.read_bytes() != text.encode():
         write_private(path, text)

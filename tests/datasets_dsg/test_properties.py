@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from datasets_dsg.interview import Turn
 from datasets_dsg.readers.frames import Frames
 from datasets_dsg.readers.pooling import pool
-from datasets_dsg.readers.times import Cue, repair_times
+from datasets_dsg.readers.cues import Cue
+from datasets_dsg.readers.times import repair_times
 from datasets_dsg.splits import person_folds
 
 times = st.integers(0, 40).map(float)
@@ -42,7 +43,7 @@ def test_repaired_times_are_sound_and_no_row_moves(spans):
     cues = [Cue(str(index), "", *span) for index, span in enumerate(spans)]
     repaired = repair_times(cues, [])
     assert [cue.text for cue in repaired] == [cue.text for cue in cues]
-    assert all(0 <= cue.start <= cue.end or (math.isnan(cue.start) and math.isnan(cue.end)) for cue in repaired)
+    assert all(0 <= cue.start < cue.end or (math.isnan(cue.start) and math.isnan(cue.end)) for cue in repaired)
     repair_times(repaired, second_pass := [])
     assert not second_pass
 

@@ -11,7 +11,7 @@ from datasets_dsg import ReadOptions
 from datasets_dsg.recordings import files, speech
 from datasets_dsg.recordings.sound import RATE, decode
 from datasets_dsg.recordings.voice import NAMES, voice_frames
-from datasets_dsg.single import read_single
+from datasets_dsg.reading import read_interview
 from modeling_dsg import DsgError
 from tests.support.helpers import SHARED, dsg, rows_by_id, served_by, write
 
@@ -51,7 +51,7 @@ def channels(tmp_path_factory):
 
 
 def read(path, **options):
-    return read_single(path, ReadOptions(asr=ASR, **options)).interview
+    return read_interview(path, ReadOptions(asr=ASR, **options))
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the shared sample files")

@@ -6,7 +6,7 @@ import pytest
 
 from datasets_dsg import ReadOptions, prepare, simulate_study
 from datasets_dsg.interview import Turn
-from datasets_dsg.single import read_single
+from datasets_dsg.reading import read_interview
 from modeling_dsg import DsgError
 from tests.support.helpers import SHARED, comparable, rows_by_id, write
 
@@ -58,7 +58,7 @@ Participant: Fine."""
 
 
 def turns_of(tmp_path, content, name="talk.txt", **options):
-    return read_single(write(tmp_path / name, content), ReadOptions(**options)).interview.turns
+    return read_interview(write(tmp_path / name, content), ReadOptions(**options)).turns
 
 
 def words(turns):
@@ -72,7 +72,7 @@ def test_every_timed_format_gives_the_same_turns(name, tmp_path):
 
 def test_a_workbook_gives_the_same_turns(tmp_path):
     FRAME.to_excel(tmp_path / "talk.xlsx", index=False)
-    assert read_single(tmp_path / "talk.xlsx", ReadOptions()).interview.turns == TURNS
+    assert read_interview(tmp_path / "talk.xlsx", ReadOptions()).turns == TURNS
 
 
 @pytest.mark.parametrize(
@@ -194,14 +194,14 @@ def test_the_simulated_cohort_is_seeded_and_marked(tmp_path):
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the shared sample files")
 def test_real_tool_output(tmp_path):
     with pytest.raises(DsgError, match="The speakers are") as listing:
-        read_single(SHARED / "tool-output/zoom.vtt", ReadOptions())
+        read_interview(SHARED / "tool-output/zoom.vtt", ReadOptions())
     speakers = str(listing.value).split("'")[1::2]
     assert len(speakers) == 5
-    assert len(read_single(SHARED / "tool-output/zoom.vtt", ReadOptions(interviewer=speakers[1:])).interview.turns) > 10
+    assert len(read_interview(SHARED / "tool-output/zoom.vtt", ReadOptions(interviewer=speakers[1:])).turns) > 10
 
     write(tmp_path / "transcript.txt", PLAIN)
     write(tmp_path / "video.csv", (SHARED / "tool-output/openface.csv").read_bytes())
-    video = read_single(tmp_path, ReadOptions()).interview.video
+    video = read_interview(tmp_path, ReadOptions()).video
     frames = pd.read_csv(tmp_path / "video.csv", skipinitialspace=True).query("success == 1 and confidence >= 0.75")
     assert video.values.shape == (1, 2 * 47)
     np.testing.assert_allclose(video.values[0, video.names.index("AU12_r mean")], frames.AU12_r.mean(), 1e-5)

@@ -1,0 +1,169 @@
+"""The files of one interview of a user's, under DSG's names or those that Zoom, Teams and the like gave them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modeling_dsg.errors import DsgError
+
+from .. import limits
+from ..interview import FRAME_MODALITIES, SIMULATED_PREFIX, Interview
+from ..options import ReadOptions
+from ..outputs import file_digest
+from ..readers.files import File, children
+from ..readers.formats import UNREAD_FORMATS, refuse_unread_format
+from ..readers.frames import read_frames
+from ..readers.pooling import check_same_clock, pool
+from ..readers.rttm import read_rttm
+from ..readers.tables import TABLE_SUFFIXES
+from ..readers.transcripts import SUBTITLE_SUFFIXES, TRANSCRIPT_SUFFIXES, read_transcript
+from ..recordings.files import SPEAKER_STEMS, is_recording, mixed_recording, require_audio_extra, speaker_tracks
+
+# The simulator leaves this file in each interview's folder, with the digest of the transcript that it wrote.
+SIMULATED_MARK = "SIMULATED.txt"
+_SAYS_TRANSCRIPT = re.compile(r"transcri|transkri|caption|interview", re.IGNORECASE)
+_SAYS_OTHERWISE = re.compile(
+    r"(?<![a-z])(chat|notes?|readme|consent|summary|guide|protocol|labels|simulated)(?![a-z])|_of_details$|newchat$",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class InterviewFiles:
+    transcript: Path | None = None
+    # Recordings of everybody, and files of one speaker each, with that speaker's name.
+    recordings: Sequence[Path] = ()
+    tracks: dict[Path, str] = field(default_factory=dict)
+    rttm: Path | None = None
+    features: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> list[Path]:
+        named = (self.transcript, *self.recordings, *self.tracks, self.rttm, *self.features.values())
+        return [path for path in named if path]
+
+    @property
+    def playable(self) -> Path | None:
+        """The recording whose clock the turns follow."""
+        own = (path for path in self.tracks if path.stem.casefold() == SPEAKER_STEMS[0])
+        return mixed_recording(self.recordings) or next(own, None)
+
+    @property
+    def is_simulated(self) -> bool:
+        """A mark that was copied along with a demo's folder says nothing about another transcript."""
+        if self.transcript is None or not (mark := self.transcript.with_name(SIMULATED_MARK)).is_file():
+            return False
+        digests = re.findall(r"[0-9a-f]{64}", mark.read_text("utf-8", "replace"))
+        return not digests or file_digest(self.transcript) in digests or mark.parent.name.startswith(SIMULATED_PREFIX)
+
+    def read(self, options: ReadOptions) -> Interview:
+        wanted = {modality for modality in FRAME_MODALITIES if getattr(options, modality) != "none"}
+        speaker_turns = read_rttm(File.read(self.rttm, limits.TRANSCRIPT_BYTES)) if self.rttm else []
+        interview = None
+        if self.transcript:
+            interview = read_transcript(File.read(self.transcript, limits.TRANSCRIPT_BYTES), options, speaker_turns)
+        sounds = [*self.recordings, *self.tracks]
+        if interview is None or (sounds and "audio" in wanted - self.features.keys()):
+            require_audio_extra(sounds[0])
+            from ..recordings.interview import read_recording
+
+            interview = read_recording(self.recordings, self.tracks, speaker_turns, interview, options)
+        for modality in sorted(wanted & self.features.keys()):
+            file = File.read(self.features[modality], limits.FEATURE_BYTES)
+            frames = read_frames(file, unvoiced=options.unvoiced)
+            check_same_clock(frames, interview.turns, file.name)
+            setattr(interview, modality, pool([frames], interview.turns, modality, interview.repairs))
+        return interview
+
+
+def of_file(path: Path) -> InterviewFiles:
+    """One transcript or recording, with an RTTM file of the same name."""
+    rttm = path.with_suffix(".rttm")
+    beside = rttm if rttm != path and rttm.is_file() else None
+    if not is_recording(path):
+        return InterviewFiles(path, rttm=beside)
+    if path.stem.casefold() == SPEAKER_STEMS[0]:
+        return InterviewFiles(tracks={path: path.stem})
+    return InterviewFiles(recordings=[path], rttm=beside)
+
+
+def of_folder(folder: Path, is_expected: bool = True) -> InterviewFiles | None:
+    """None if it holds no interview. Unless one `is_expected`, a document must be named as a transcript."""
+    return among([path for path in children(folder) if path.is_file()], folder, folder.name, is_expected)
+
+
+def among(files: Sequence[Path], folder: Path, name: str, is_expected: bool) -> InterviewFiles | None:
+    features = {modality: path for modality in FRAME_MODALITIES if (path := _feature_file(files, modality))}
+    # OpenFace leaves its own silent video beside its features.
+    sounds = [path for path in files if is_recording(path) and not ("video" in features and path.name == "video.avi")]
+    tracks = speaker_tracks(folder, sounds)
+    recordings = [path for path in sounds if path not in tracks]
+    others = [path for path in files if path not in (*sounds, *features.values())]
+    rttms = [path for path in files if path.suffix.lower() == ".rttm"]
+    stems = {name.casefold(), *(path.stem.casefold() for path in (*sounds, *rttms))}
+    transcript = _transcript(
+        [path for path in others if path not in rttms], stems, is_expected and not sounds and not tracks
+    )
+    if transcript is None and not recordings and not tracks:
+        if features or rttms:
+            raise DsgError(f"{folder} holds features but no words. Add a file named transcript.*, or a recording.")
+        return None
+    return InterviewFiles(transcript, recordings, tracks, _only(rttms), features)
+
+
+def _only(paths: Sequence[Path]) -> Path | None:
+    if len(paths) > 1:
+        raise DsgError(f"{paths[0].parent} holds both {paths[0].name} and {paths[1].name}. Keep one of them.")
+    return paths[0] if paths else None
+
+
+def _feature_file(files: Sequence[Path], modality: str) -> Path | None:
+    named = [path for path in files if path.stem.casefold() == modality]
+    if found := _only([path for path in named if path.suffix.lower() in (".csv", ".tsv")]):
+        return found
+    for path in named:
+        if path.suffix.lower() in (".arff", ".htk", ".npy", ".mat"):
+            refuse_unread_format(str(path), path.suffix.lower())
+    return None
+
+
+def _transcript(files: Sequence[Path], stems: set[str], takes_any: bool) -> Path | None:
+    """`transcript.*`; else Zoom's own; else one that its name or kind shows; else, with `takes_any`, any."""
+    if named := [path for path in files if path.stem.casefold() == "transcript"]:
+        return _one_of(named)
+    known = [
+        path
+        for path in files
+        if path.suffix.lower() in (*TRANSCRIPT_SUFFIXES, *UNREAD_FORMATS) and not _SAYS_OTHERWISE.search(path.stem)
+    ]
+    readable = [path for path in known if path.suffix.lower() in TRANSCRIPT_SUFFIXES]
+    likely = [
+        path
+        for path in known
+        if _SAYS_TRANSCRIPT.search(path.stem)
+        or path.suffix.lower() in SUBTITLE_SUFFIXES
+        or (path.stem.casefold() in stems and (takes_any or path.suffix.lower() not in TABLE_SUFFIXES))
+    ]
+    choices = (
+        [path for path in readable if path.name.casefold().endswith(".transcript.vtt")],
+        [path for path in likely if path in readable],
+        [path for path in readable if takes_any and path.suffix.lower() not in TABLE_SUFFIXES],
+        readable if takes_any else [],
+        known if takes_any else [],
+    )
+    return _one_of(next(filter(None, choices), []))
+
+
+def _one_of(paths: Sequence[Path]) -> Path | None:
+    """Whisper writes one transcript in five formats. Of two files, either may be the one that somebody corrected."""
+    suffixes = {path.suffix.lower() for path in paths}
+    if len({path.stem for path in paths}) == 1 and {".json", ".vtt", ".srt"} <= suffixes <= set(TRANSCRIPT_SUFFIXES) - {
+        ".docx"
+    }:
+        return next(path for path in paths if path.suffix.lower() == ".json")
+    if len(paths) > 1 and paths[0].stem.casefold() != "transcript":
+        raise DsgError(
+            f"{paths[0].parent} holds both {paths[0].name} and {paths[1].name}. Name the one to read transcript.*"
+        )
+    return _only(paths)

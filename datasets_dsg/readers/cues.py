@@ -1,0 +1,60 @@
+"""A transcript as its file has it, before anyone is taken as the participant."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..languages.identify import HAN, count_words
+
+_CLOSING = "\"'”’」)）] "
+
+
+@dataclass(frozen=True)
+class Cue:
+    """One speaker's stretch of words. Times are seconds, or NaN. `place` is a line or a row, for messages."""
+
+    text: str
+    speaker: str = ""
+    start: float = math.nan
+    end: float = math.nan
+    place: str = field(default="", compare=False)
+
+
+@dataclass
+class Transcript:
+    name: str
+    cues: list[Cue] = field(default_factory=list)
+    # Words that are nobody's speech, by reason.
+    set_aside: Counter[str] = field(default_factory=Counter)
+    # Labels that may be a speaker's name, or else the start of a sentence.
+    doubtful: set[str] = field(default_factory=set)
+    # Whether a cue without a name is one whose speaker the tool could not tell.
+    names_every_cue: bool = False
+    repairs: list[str] = field(default_factory=list)
+
+    def put_aside(self, reason: str, text: str) -> None:
+        if words := word_count(text):
+            self.set_aside[reason] += words
+
+
+def word_count(text: str) -> int:
+    return math.ceil(count_words(text))
+
+
+def join_texts(texts: Iterable[str], space: str = " ") -> str:
+    """Chinese runs on without a space."""
+    pieces: list[str] = []
+    for text in filter(None, texts):
+        if pieces and not (space == " " and HAN.match(text) and not pieces[-1][-1].isascii()):
+            pieces.append(space)
+        pieces.append(text)
+    return "".join(pieces)
+
+
+def ends_sentence(text: str) -> bool:
+    return text.rstrip(_CLOSING).endswith(tuple(".?!…。？！"))
+
+
+def is_question(text: str) -> bool:
+    return text.rstrip(_CLOSING).endswith(("?", "？"))

@@ -1,0 +1,167 @@
+"""Works out from a whole transcript how it labels its speakers, and which labels are speakers at all."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from ..options import ReadOptions
+from .cues import ends_sentence
+from .lines import LAYOUTS, LONGEST_NAME, TIMED_LAYOUTS, WEAK_LAYOUTS, Line, labels_in
+from .roles import Role, identity, role_of
+from .vocabulary import has_word, names_a_scale, words_of
+
+_INITIALS = (Role.PARTICIPANT_INITIALS, Role.INTERVIEWER_INITIALS)
+_COLON = re.compile(r"(?:(?<!\d)[:：]|[:：](?!\d\d\b))")
+_WORD_START = re.compile(r"(?<=[\s。？！])\S")
+_CAPITALISED = re.compile(r"(?:(?:[^\W\d_a-z][\w'’.-]*|\(.*\)),? ?){2,5}")
+
+
+@dataclass
+class Layout:
+    """`name` is a key of `LAYOUTS`, or empty where the labels stand apart from the text or there are none."""
+
+    name: str = ""
+    # Identities.
+    speakers: set[str] = field(default_factory=set)
+    doubtful: set[str] = field(default_factory=set)
+
+
+@lru_cache(maxsize=4096)
+def looks_like_name(label: str) -> bool:
+    """Two or more capitalised words, or a code."""
+    is_code = len(label.split()) <= 2 and any(map(str.isdigit, label)) and not has_word(label, "speech")
+    return is_code or (len(label.split()) > 1 and bool(_CAPITALISED.fullmatch(label)) and not _is_spoken(label, 2))
+
+
+def _is_spoken(label: str, at_least: int) -> bool:
+    return sum(has_word(word, "first_person", "speech", "sounds") for word in words_of(label)) >= at_least
+
+
+@lru_cache(maxsize=4096)
+def reads_as_speech(label: str) -> bool:
+    """As "Honestly" and "I told her" do."""
+    name = re.sub(r"\([^()]*\)$", "", label)
+    return not role_of(label) and not looks_like_name(name) and (_is_spoken(name, 1) or len(name.split()) > 6)
+
+
+@lru_cache(maxsize=4096)
+def is_field(label: str) -> bool:
+    """As "Date of visit" and "PHQ-9 total" are."""
+    words = words_of(label) or [""]
+    is_listed = has_word(f"{words[0]} {words[-1]}", "notes", "fields")
+    return not role_of(label) and (names_a_scale(label) or (is_listed and not reads_as_speech(label)))
+
+
+def _is_stated(label: str, named: set[str]) -> bool:
+    return identity(label) in named or role_of(label) not in (None, *_INITIALS)
+
+
+def _speakers(layout: str, labels: Sequence[str], lines: int, named: set[str]) -> Layout:
+    """Those of the labels that would be speakers if the file had this layout."""
+    counts, spellings = Counter(map(identity, labels)), {identity(label): label for label in labels}
+    is_weak, found = layout in WEAK_LAYOUTS, Layout(layout)
+    recurring = max(2, lines / 20 if is_weak else 0)
+    stated = {own for own, label in spellings.items() if _is_stated(label, named)}
+    for own, count in counts.most_common():
+        label, wanted = spellings[own], len(found.speakers - found.doubtful | stated) < 2
+        if own in stated or (role_of(label) and not is_weak and len(counts) > 1):
+            is_sure = True
+        elif is_field(label):
+            # A room or a device, such as "Study iPad", can have a field's word in its name.
+            if count < 2 or not wanted or has_word(label, "notes") or names_a_scale(label):
+                continue
+            is_sure = True
+        elif reads_as_speech(label) and layout not in TIMED_LAYOUTS[:2]:
+            if is_weak or count < (2 if wanted else max(3, lines / 10)):
+                continue
+            is_sure = wanted
+        else:
+            is_sure = layout in TIMED_LAYOUTS[:2] or looks_like_name(label) or (count >= recurring and wanted)
+            if is_weak and not is_sure and count < recurring and label[0].islower():
+                continue
+        found.speakers.add(own)
+        if not is_sure:
+            found.doubtful.add(own)
+    return found
+
+
+def _weight(found: Layout, labels: Sequence[str], lines: int, named: set[str]) -> float:
+    """How much speaks for a layout: nothing unless its labels make a dialogue or a monologue, else their number."""
+    taken = [label for label in labels if identity(label) in found.speakers]
+    sure = [label for label in taken if identity(label) not in found.doubtful]
+    people, sure_people = len(set(map(identity, taken))), len(set(map(identity, sure)))
+    if found.name in WEAK_LAYOUTS:
+        holds = sure_people > 1 and len(sure) >= min(lines / 4, sure_people + 2)
+    else:
+        holds = (people > 1 and bool(sure)) or len(taken) >= max(2, lines / 2)
+        holds = holds or (bool(sure) and found.name in TIMED_LAYOUTS)
+    holds = holds or any(_is_stated(label, named) for label in sure)
+    return holds * (len(sure) + len(taken) / (lines + 1))
+
+
+def find_layout(lines: Sequence[Line], options: ReadOptions) -> Layout:
+    """The layout that labels the most lines with speakers. Labels in another count only where it lacks speakers."""
+    named = set(map(identity, (*options.participant_names, *options.interviewer)))
+    weighed = []
+    for layout in LAYOUTS:
+        labels = [line.labels[layout].name for line in lines if layout in line.labels]
+        found = _speakers(layout, labels, len(lines), named)
+        if weight := _weight(found, labels, len(lines), named):
+            weighed.append((weight, found))
+    weighed.sort(key=lambda pair: -pair[0])
+    given = {identity(line.speaker) for line in lines if line.speaker}
+    best, *others = [Layout("", given)] * bool(given) + [found for _, found in weighed] or [Layout()]
+    for other in others:
+        if len(best.speakers - best.doubtful) < 2 and other.name not in WEAK_LAYOUTS:
+            best.speakers |= other.speakers - other.doubtful
+    return best
+
+
+def labelled(lines: Sequence[Line], layout: Layout) -> Iterator[Line]:
+    """The lines with their speakers moved out of the text. A line that holds several speakers becomes several."""
+    awaits_words = False
+    for line in lines:
+        usual = [layout.name] * (layout.name in line.labels)
+        for own in usual + [own for own in line.labels if own not in WEAK_LAYOUTS and not awaits_words]:
+            label = line.labels[own]
+            who = identity(label.name)
+            if who in layout.speakers and not (who in layout.doubtful and (awaits_words or own != layout.name)):
+                times = (line.start, line.end) if math.isnan(label.start) else (label.start, label.end)
+                line = replace(line, text=label.words, speaker=label.name, start=times[0], end=times[1], labels={})
+                break
+        awaits_words = not line.text and (awaits_words or bool(line.speaker))
+        yield from _split_at_speakers(line, layout)
+
+
+def _label_before(text: str, layout: Layout) -> int | None:
+    """Where a speaker's label starts, if the text ends with one."""
+    for start in (found.start() for found in _WORD_START.finditer(text)):
+        label, before = text[start:].strip("*[]"), text[:start]
+        is_speaker = identity(label) in layout.speakers and identity(label) not in layout.doubtful
+        has_role = role_of(label) in (Role.PARTICIPANT, Role.INTERVIEWER) and not label[0].islower()
+        if ends_sentence(before) or before.endswith(("  ", "\t", "] ")):
+            if label and not ends_sentence(label) and (is_speaker or (has_role and len(layout.speakers) < 2)):
+                return start
+        # Recognisers leave out full stops, but "I told Orla: no" is one sentence.
+        elif is_speaker and len(label) > 2 and not label[0].islower() and not _is_spoken(before.split()[-1], 1):
+            return start
+    return None
+
+
+def _split_at_speakers(line: Line, layout: Layout) -> Iterator[Line]:
+    pieces, speaker, taken = [], line.speaker, 0
+    for colon in _COLON.finditer(line.text) if layout.speakers else ():
+        window = max(taken, colon.start() - LONGEST_NAME)
+        before = line.text[window : colon.start()]
+        if before.strip() and (start := _label_before(before.lstrip(), layout)) is not None:
+            start += window + len(before) - len(before.lstrip())
+            pieces.append((speaker, line.text[taken:start]))
+            speaker, taken = line.text[start : colon.start()].strip("*[] "), colon.end()
+    for index, (who, text) in enumerate([*pieces, (speaker, line.text[taken:])]):
+        if not index:
+            yield replace(line, text=text.strip(), labels=labels_in(text) if pieces and not who else line.labels)
+        else:
+            yield Line(text.strip("* "), line.place, who)

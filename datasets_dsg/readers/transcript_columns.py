@@ -1,0 +1,190 @@
+"""Which columns of a table hold words, speakers and times."""
+
+import math
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from modeling_dsg.errors import DsgError
+
+from ..options import ReadOptions
+from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
+from .cues import Cue, Transcript
+from .dialogue import read_cells
+from .lines import LONGEST_NAME
+from .roles import Role, role_of
+from .tables import Row, Table
+from .times import TimeColumn, span_in, time_columns, time_kind
+from .vocabulary import entries, keys
+
+_ROLES = (Role.PARTICIPANT, Role.INTERVIEWER)
+# As in `text_length`, these say something about a text.
+_ABOUT_A_TEXT = {"id", "length", "len", "count", "language", "lang", "source", "type", "date", "timestamp", "complete"}
+_FILE_NAME = re.compile(r"\[document\]|[^\n.?!]{1,200}\.(txt|docx?|vtt|srt|json|pdf|wav|mp3|m4a|mp4)", re.IGNORECASE)
+
+
+def is_transcript_column(name: str) -> bool:
+    return key(name) in keys("text_columns", "speaker_columns") or bool(time_kind(name)) or role_of(name) in _ROLES
+
+
+def _holds_words(table: Table, column: int) -> bool:
+    cells = (row[column] for row in table.rows)
+    return any(not is_blank(cell) and as_number(cell) is None and not span_in(cell) for cell in cells)
+
+
+def named_text_columns(table: Table, options: ReadOptions) -> list[int]:
+    """Those of --text-columns, or else those whose name starts with "text" and that hold words."""
+    if options.text_columns:
+        return [table.require(name, remedy="Check --text-columns.") for name in options.text_columns]
+    found = [column for column, name in enumerate(table.header) if key(name).startswith("text")]
+    worded = [
+        column
+        for column in found
+        if _ABOUT_A_TEXT.isdisjoint(name_parts(table.header[column])[-1:]) and _holds_words(table, column)
+    ]
+    return worded or found[:1]
+
+
+def find_speaker_column(table: Table, options: ReadOptions, interviews: Iterable[Sequence[Row]]) -> int | None:
+    """A column of roles, or one named for speakers. A name that could mean something else must vary in an interview."""
+    if options.speaker_column:
+        return table.require(options.speaker_column, remedy="Check --speaker-column.")
+    values: list[set[str]] = [set() for _ in table.header]
+    for rows in (rows for rows in interviews if len(rows) > 1):
+        for column, varying in enumerate(values):
+            if len(own := {row.worded(column) for row in rows} - {""}) > 1:
+                varying |= own
+    by_role = [
+        column
+        for column, varying in enumerate(values)
+        if len(varying) < 20
+        and all(len(value) <= LONGEST_NAME for value in varying)
+        and sum(role_of(value) in _ROLES for value in varying) >= max(1, len(varying) / 2)
+        and not any(map(may_be_speech, varying))
+    ]
+    named = [column for name in entries("speaker_columns") if (column := table.find(name)) is not None]
+    named = [column for column in named if values[column] or key(table.header[column]) not in ("role", "name", "who")]
+    return next(iter([column for column in named if column in by_role] + by_role + named), None)
+
+
+@dataclass(frozen=True)
+class TranscriptColumns:
+    # Each column of words, with the speaker that its name gives.
+    texts: dict[int, str]
+    speaker: int | None
+    times: dict[str, TimeColumn]
+
+    @classmethod
+    def of(
+        cls, table: Table, texts: Sequence[int], speaker: int | None, times: dict[str, TimeColumn]
+    ) -> "TranscriptColumns":
+        def role_in(column: int) -> Role | None:
+            return role_of(re.sub(r"(?i)^text[\W_]*", "", table.header[column])) if speaker is None else None
+
+        for column in texts:
+            cells = [row for row in table.rows if row[column]]
+            if cells and all(_FILE_NAME.fullmatch(row[column]) for row in cells):
+                raise DsgError(
+                    f"{cells[0].place}: the column {table.header[column]!r} names files, and DSG would score the "
+                    "names. Make a study folder of those files, with this table as its labels."
+                )
+        # "text_question_1" alone is an answer to question 1.
+        asks = [column for column in texts if role_in(column) is Role.INTERVIEWER]
+        is_paired = any(role_in(column) is Role.PARTICIPANT for column in texts)
+        asks = [column for column in asks if is_paired or "interviewer" in key(table.header[column])]
+        names = {column: ("Interviewer" if column in asks else "Participant") if asks else "" for column in texts}
+        return cls(names, speaker, times)
+
+    @classmethod
+    def find(cls, table: Table, options: ReadOptions) -> "TranscriptColumns":
+        """For a table that is one transcript."""
+        speaker = find_speaker_column(table, options, [table.rows])
+        speaker = table.find(*entries("speaker_columns")) if speaker is None else speaker
+        texts = named_text_columns(table, options)
+        if not options.text_columns:
+            others = [column for column, name in enumerate(table.header) if column not in (*texts, speaker)]
+            others = [column for column in others if _holds_words(table, column)]
+            alike = [
+                column for column in others if key(table.header[column]).rstrip("0123456789") in keys("text_columns")
+            ]
+            if len(alike) + bool(texts) > 1:
+                names = " and ".join(repr(table.header[column]) for column in (*texts, *alike))
+                raise DsgError(f"{table.name} has words in {names}. Name the columns to read with --text-columns.")
+            texts = texts or alike or [column for column in others if role_of(table.header[column]) in _ROLES]
+        texts = texts or [table.require(*entries("text_columns"), remedy="Name it with --text-columns.")]
+        return cls.of(table, texts, speaker, _times(table, [*texts, speaker]))
+
+    def cues(self, rows: Sequence[Row]) -> list[Cue]:
+        cues = []
+        for row in rows:
+            speaker, place = (
+                "" if is_blank(row[self.speaker]) else row.worded(self.speaker),
+                row.place.rpartition(", ")[2],
+            )
+            if len(speaker) > LONGEST_NAME:
+                raise DsgError(f"{row.place}: the speaker is {shown(speaker)}. Put the words in the text column.")
+            # A spreadsheet saves speaker 1 as 1.0.
+            speaker = re.sub(r"(?<=\d)\.0$", "", speaker).rstrip(":： ")
+            span = self._span(row)
+            cues += [Cue(row[column], name or speaker, *span, place) for column, name in self.texts.items()]
+        return _in_seconds(cues)
+
+    def _span(self, row: Row) -> tuple[float, float]:
+        if "start" not in self.times:
+            return math.nan, math.nan
+        both = span_in(row[self.times["start"].index])
+        read = {
+            kind: own.read(row[own.index], row.place)
+            for kind, own in self.times.items()
+            if kind != "time" and not (both and kind == "start")
+        }
+        start, end = both or (read["start"], math.nan)
+        return start, read.get("end", start + read["duration"] if "duration" in read else end)
+
+
+def _times(table: Table, taken: Sequence[int | None]) -> dict[str, TimeColumn]:
+    if "start" in (times := time_columns(table.header)):
+        return times
+    free = [
+        column for column in range(len(table.header)) if column not in taken and any(row[column] for row in table.rows)
+    ]
+    clocks = [column for column in free if all(span_in(row[column]) for row in table.rows if row[column])]
+    if len(clocks) == 1:
+        return {"start": TimeColumn(clocks[0])}
+    for column in free:
+        if column in clocks or keys("start", "time").intersection(name_parts(table.header[column])) - {
+            "in",
+            "from",
+            "t",
+        }:
+            raise DsgError(
+                f"{table.name}: the column {table.header[column]!r} seems to hold times, but it is not clear which. "
+                "Name the turns' times start and end, in seconds, or delete the column."
+            )
+    return {}
+
+
+def _in_seconds(cues: list[Cue]) -> list[Cue]:
+    """Whisper's TSV counts milliseconds. Nobody takes a quarter of a minute a character."""
+    ends = [
+        cue.end if cue.end > cue.start else after.start for cue, after in zip(cues, cues[1:] + cues[-1:], strict=True)
+    ]
+    paces = [
+        (end - cue.start) / len(cue.text) for cue, end in zip(cues, ends, strict=True) if cue.text and end > cue.start
+    ]
+    lengths = [end - cue.start for cue, end in zip(cues, ends, strict=True) if end > cue.start]
+    is_whole = all(math.isnan(cue.start) or cue.start.is_integer() for cue in cues)
+    if paces and is_whole and statistics.median(paces) > 15 and statistics.median(lengths) > 100:
+        return [replace(cue, start=cue.start / 1000, end=cue.end / 1000) for cue in cues]
+    return cues
+
+
+def read_rows(table: Table, transcript: Transcript, options: ReadOptions) -> None:
+    columns = TranscriptColumns.find(table, options)
+    read_cells(columns.cues(table.rows), transcript, options)
+    used = {*columns.texts, columns.speaker, *(own.index for own in columns.times.values())}
+    for column in range(len(table.header)):
+        if column not in used and _holds_words(table, column):
+            transcript.put_aside("other columns", " ".join(row[column] for row in table.rows))
+    transcript.put_aside("header", " ".join(table.title))

@@ -1,0 +1,44 @@
+"""A Word document's text, as it reads with its tracked changes accepted."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from modeling_dsg.errors import DsgError
+
+from .. import limits
+from .files import File, tidy
+
+_BODY = "word/document.xml"
+# Properties, deleted and moved text, and the second copy of a text box.
+_NOT_READ = {"pPr", "rPr", "del", "moveFrom", "Fallback"}
+_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+
+
+def document_text(file: File) -> str:
+    """A line for each paragraph, and for each row of a table, with tabs between its cells."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(file.content)) as archive:
+            limits.check_size(f"{file.name}, unpacked,", archive.getinfo(_BODY).file_size, limits.DOCUMENT_BYTES)
+            return tidy("".join(_pieces(ElementTree.fromstring(archive.read(_BODY)))))
+    except (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, RuntimeError):
+        raise DsgError(
+            f"{file.name} is damaged, has a password or is no Word document. Save it again as .docx."
+        ) from None
+
+
+def _tag(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _pieces(element: ElementTree.Element) -> Iterator[str]:
+    tag = _tag(element)
+    if tag == "tr" and len(cells := [child for child in element if _tag(child) in ("tc", "sdt")]) > 1:
+        yield "\t".join(" ".join("".join(_pieces(cell)).split()) for cell in cells) + "\n"
+    elif tag not in _NOT_READ:
+        yield (element.text or "") if tag == "t" else _CHARACTERS.get(tag, "")
+        for child in element:
+            yield from _pieces(child)
+        yield "\n" if tag == "p" else ""
