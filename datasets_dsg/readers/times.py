@@ -101,15 +101,16 @@ def _sound(cues: Sequence[Cue], repairs: list[str]) -> list[Cue]:
         if math.isnan(start):
             repaired.append(replace(cue, end=math.nan))
             continue
+        reached = previous.start if math.isnan(previous.end) else previous.end
         if start < 0:
             repairs.append(f"transcript row {row} started before 0 s")
             start = 0.0
         if end < start:
             repairs.append(f"transcript row {row} ended before it started")
-            start, end = (end, start) if end >= previous.end else (start, math.nan)
-        if start < previous.start and end > previous.end:
+            start, end = (end, start) if end >= reached else (start, math.nan)
+        if start < previous.start and end > reached:
             repairs.append(f"transcript row {row} spanned earlier rows, and now starts where they end")
-            start = previous.end
+            start = reached
         previous = replace(cue, start=start, end=end if end > start else math.nan)
         repaired.append(previous)
     return repaired

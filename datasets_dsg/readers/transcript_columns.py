@@ -175,7 +175,7 @@ def _in_seconds(cues: list[Cue]) -> list[Cue]:
     ]
     lengths = [end - cue.start for cue, end in zip(cues, ends, strict=True) if end > cue.start]
     is_whole = all(math.isnan(cue.start) or cue.start.is_integer() for cue in cues)
-    if paces and is_whole and statistics.median(paces) > 15 and statistics.median(lengths) > 100:
+    if paces and is_whole and statistics.median(paces) > 15 and statistics.median(lengths) > 200:
         return [replace(cue, start=cue.start / 1000, end=cue.end / 1000) for cue in cues]
     return cues
 

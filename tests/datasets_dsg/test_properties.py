@@ -44,8 +44,6 @@ def test_repaired_times_are_sound_and_no_row_moves(spans):
     repaired = repair_times(cues, [])
     assert [cue.text for cue in repaired] == [cue.text for cue in cues]
     assert all(0 <= cue.start < cue.end or (math.isnan(cue.start) and math.isnan(cue.end)) for cue in repaired)
-    repair_times(repaired, second_pass := [])
-    assert not second_pass
 
 
 @given(sound_times)

@@ -95,7 +95,7 @@ def test_plain_text_keeps_turns_and_drops_headings(text, tmp_path):
 
 def test_names_need_an_option_and_never_reach_the_turns(tmp_path):
     named = PLAIN.replace("Interviewer", "Dr. Ann Lee").replace("Participant", "Bo")
-    with pytest.raises(DsgError, match=r"The speakers are 'Dr. Ann Lee', 'Bo'"):
+    with pytest.raises(DsgError, match=r"The speakers are 'Dr. Ann Lee' \(6 words\), 'Bo' \(11 words\)"):
         turns_of(tmp_path, named, participant_only=True)
     assert words(turns_of(tmp_path, named, participant="bo")) == words(TURNS)
     assert words(turns_of(tmp_path, named, interviewer=["Dr. Ann Lee", "Cy"])) == words(TURNS)
@@ -121,10 +121,10 @@ def test_a_transcript_without_speakers_needs_participant_only(tmp_path):
     [
         ("a.txt", " \n", "empty"),
         ("a.txt", "Interviewer: Hello?\nInterviewer: Anyone?", "none of the participant's words"),
-        ("a.vtt", "WEBVTT\n\n" + subtitles("{}: {}").replace("00:00:03.000", "3.0"), "1 cues have malformed times"),
-        ("a.json", '{"text": "hi"}', "not Whisper JSON"),
+        ("a.vtt", "WEBVTT\n\n" + subtitles("{}: {}").replace("00:00:03.000", "3.0"), "line 8: the cue's times are malformed"),
+        ("a.json", '{"said": "hi"}', "not Whisper JSON"),
         ("a.xlsx", "not a workbook", "is damaged"),
-        ("a.docx", "PK", "does not read .docx"),
+        ("a.docx", "PK", "no Word document"),
         ("a.csv", "start,speaker,text\nsoon,patient,hi", "row 2: the time is 'soon'"),
         ("a.csv", "start,speaker,text\n1,patient,a\n300,patient,b\n1,patient,c\n5,patient,d", "times start again"),
     ],

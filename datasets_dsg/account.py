@@ -1,3 +1,0 @@
-from .interview import SIMULATED_NOTICE
-
-__all__ = ["SIMULATED_NOTICE"]
