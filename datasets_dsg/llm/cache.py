@@ -73,12 +73,18 @@ class ReplyCache:
         return None if stored is None else json.loads(stored)
 
 
+def _notes() -> dict[str, Any]:
+    """Every model's."""
+    store = Store("replies")
+    return {key: json.loads(value) for key, value in store.items() if "/" in key}
+
+
 def served_identities() -> list[str]:
-    return [key.partition("/")[0] for key, _ in Store("replies").items() if key.endswith(f"/{SERVED_MODEL}")]
+    return [note.partition("/")[0] for note in _notes() if note.endswith(SERVED_MODEL)]
 
 
 def open_job_keys() -> set[str]:
     """The keys of the requests in batch jobs that are not yet cleared away, for any model."""
-    notes = {key: json.loads(value) for key, value in Store("replies").items() if "/" in key}
+    notes = _notes()
     jobs = [(note.removesuffix(OPEN_JOBS), job[0]) for note in notes if note.endswith(OPEN_JOBS) for job in notes[note]]
     return {key for identity, name in jobs for key in notes[identity + name]}

@@ -159,7 +159,7 @@ def _tree_attention(
 AttentionInterface.register(TREE_ATTENTION, _tree_attention)
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def _forward(model: Any, trees: list[Tree], most: int, stop_tokens: set[int]) -> list[Prompt]:
     """One pass over up to `most` unread tokens of each tree. Returns the prompts that it finished."""
     tokens: list[int] = []
@@ -222,7 +222,7 @@ def answer_together(
         trees = [tree for tree in trees if tree.tips]
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def answer_alone(model: Any, groups: Iterable[Sequence[Prompt]], stop_tokens: set[int]) -> Iterator[list[Prompt]]:
     """The same for any causal language model, one prompt at a time."""
     for prompt in (prompt for group in groups for prompt in group):

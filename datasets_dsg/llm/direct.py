@@ -24,6 +24,7 @@ MAX_ERRORS_IN_A_ROW = 25
 MAX_FINAL_IN_A_ROW = 8
 # How long Ctrl-C waits for the replies that are under way, and paid for.
 GRACE_SECONDS = 2.0
+_NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError, RecursionError)
 
 
 class DirectLLM(Service):
@@ -94,7 +95,7 @@ class DirectRun:
         if not self.service.is_openai and counted > 1000 and (counted + 8) % 1024 <= 16:
             padded = [{"role": "user", "content": request.prompt + " and" * 64}]
             # A server that rejects the probe does not cut in silence, and the reply is paid for.
-            with contextlib.suppress(openai.APIError, ValueError):
+            with contextlib.suppress(openai.APIError, *_NOT_JSON):
                 if prompt_tokens(self._call(body | {"messages": padded, "max_tokens": 1})) < counted + 32:
                     raise self.service.truncation(counted)
         return completion
@@ -116,7 +117,7 @@ class DirectRun:
     def _reply(self, request: Request, outcome: Future[Any]) -> str | BadReply:
         try:
             completion = outcome.result()
-        except (ValueError, RecursionError):
+        except _NOT_JSON:
             return BadReply("malformed reply: not JSON")
         except openai.APITimeoutError:
             return FinalBadReply(f"no reply in {self.service.options.timeout:g} seconds; raise --timeout")

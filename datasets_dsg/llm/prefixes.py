@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor
 
+MOSTLY = 0.75
+
 
 def shared_length(sequences: Sequence[Sequence[int]]) -> int:
     return len(os.path.commonprefix(sequences))  # type: ignore[type-var]  # noqa: RUF071 (tokens, not paths)
@@ -25,11 +27,14 @@ class PrefixCache:
             return 0, {}
         best = max(shared, key=shared.__getitem__)
         # Lending a preamble is no sign that the rest will be wanted.
-        if 2 * shared[best] > len(best):
+        if shared[best] > MOSTLY * len(best):
             self._entries[best] = self._entries.pop(best)
         return shared[best], {layer: own[:, :, : shared[best]] for layer, own in self._entries[best].items()}
 
     def keep(self, tokens: Sequence[int], layers: Mapping[int, Tensor]) -> None:
+        # An earlier round on the same material has little more to give.
+        for known in [known for known in self._entries if shared_length([known, tuple(tokens)]) > MOSTLY * len(known)]:
+            del self._entries[known]
         while self._entries and sum(map(len, self._entries)) + len(tokens) > self.limit:
             del self._entries[next(iter(self._entries))]
         self._entries[tuple(tokens)] = {layer: own[:, :, : len(tokens)].clone() for layer, own in layers.items()}

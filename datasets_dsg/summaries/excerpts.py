@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from ..finding import Place
+from ..finding import Findings, Place
 from ..interview import Interview, Turn
 from ..llm.transcript import Layout, Passage
+from .topics import item_places
 
 # On each side of a place, and of the interviewer's words before it.
 SURROUNDING_CHARACTERS = 240
@@ -34,9 +35,10 @@ class Excerpts:
     def around(self, places: Iterable[Place]) -> Passage:
         return self.layout.passage(sorted(self.exchanges(places).items()))
 
-    def widest(self, places: list[Place], count: Callable[[str], int], room: int) -> dict[int, str]:
-        """The places' exchanges and then their neighbours, the nearest first, for as long as there is room."""
-        exchanges, kept = self.exchanges(places), {}
+    def widest(self, findings: Findings, count: Callable[[str], int], room: int) -> dict[int, str]:
+        """The findings' exchanges and then their neighbours, the nearest first, for as long as there is room."""
+        surest = [places[0] for places in item_places(findings).values()]
+        exchanges, kept = self.exchanges([*surest, *findings.found]), {}
         others = set(range(1, len(self.turns) + 1)) - exchanges.keys()
         nearest = sorted(others, key=lambda turn: (min(abs(turn - own) for own in exchanges), turn))
         for turn, lines in (exchanges | self.exchanges(map(self.start_of, nearest))).items():

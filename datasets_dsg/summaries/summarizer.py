@@ -11,18 +11,19 @@ from datasets import Dataset, DatasetDict, Features, List, Value
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
-from ..finding import Findings
 from .. import findings as finders
+from ..finding import Findings
 from ..findings.columns import FINDING_FEATURES
 from ..folder import with_columns
 from ..interview import Interview, Turn
 from ..llm import Conversation, LLMOptions, claim_served, preview, run_conversations, shared_backend, together
 from ..llm.options import REMOTE_PREFIXES
-from ..llm.transcript import Passage, transcript_passages
+from ..llm.transcript import TASK_TOKENS, Passage, transcript_passages
 from ..owners import owner_of
 from ..summary import Sentences, Summaries
 from .brief import write_brief
 from .estimate import Estimate, calibration_for, estimate_from, reason_for_no_estimate
+from .excerpts import Excerpts
 from .format1 import Format1Writer
 from .prompts import format_of, load_prompts
 from .ratings import Ratings, rate
@@ -30,6 +31,7 @@ from .writing import LocalWriter, ServerWriter
 
 # Raise this when the same findings and replies would give other summaries.
 VERSION = 1
+LOCAL_EXCERPT_TOKENS = 1000
 _TEXT = Value("string")
 SUMMARY_FEATURES = Features(
     dict.fromkeys(SUMMARY_COLUMNS, _TEXT),
@@ -101,7 +103,17 @@ class Summarizer:
         return [own if own.findings else replace(own, findings=next(found)) for own in interviews]
 
     def _passages(self, interview: Interview) -> list[Passage]:
-        return transcript_passages(interview.turns, self.backend, self.options.questions)
+        """What the ratings are made from. A capable local model has read a long transcript once, for the findings."""
+        llm, questions, findings = self.backend, self.options.questions, interview.findings or Findings()
+        whole = transcript_passages(interview.turns, llm, questions)
+        room = min(LOCAL_EXCERPT_TOKENS, llm.prompt_limit - TASK_TOKENS)
+        if not (llm.is_capable and llm.reads_probabilities and findings.found):
+            return whole
+        if len(whole) == 1 and llm.count_tokens(whole[0].text) <= room:
+            return whole
+        excerpts = Excerpts(interview, self.prompts["en"]["excerpt"], questions)
+        exchanges = excerpts.widest(findings, llm.count_tokens, room)
+        return [excerpts.layout.passage(list(exchanges.items()))] if exchanges else whole
 
     def _summarize(self, interview: Interview) -> Conversation[Summaries]:
         llm, questions, findings = self.backend, self.options.questions, interview.findings or Findings()

@@ -123,8 +123,7 @@ class ServerWriter(Writer):
     def write(self, _passages: Sequence[Passage]) -> Conversation[Sentences | None]:
         task = fill(self.words["summaries"], findings=self._listed(), domains=", ".join(self.words["domains"].values()))
         room = min(EXCERPT_TOKENS, self.llm.prompt_limit - self.llm.count_tokens(task + self.words["excerpt"]))
-        surest = [places[0] for places in self.places.values()]
-        exchanges = self.excerpts.widest([*surest, *self.findings.found], self.llm.count_tokens, room)
+        exchanges = self.excerpts.widest(self.findings, self.llm.count_tokens, room)
         if not exchanges:
             raise DsgError("The context leaves no room for an excerpt. Raise --context or lower --max-tokens.")
         shown = self.excerpts.layout.passage(list(exchanges.items()))

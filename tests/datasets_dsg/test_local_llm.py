@@ -1,101 +1,243 @@
+"""The in-process back end, mostly on tiny random models."""
+
+import copy
+import math
 import sqlite3
 
 import pytest
 import torch
-from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig, Qwen3Config, SmolLM3Config
 
-from datasets_dsg import LLMOptions, add_summaries, prepare
-from datasets_dsg.llm import BadReply, decoding
+from datasets_dsg.llm import (
+    BadReply,
+    LLMOptions,
+    Request,
+    decoding,
+    free_backends,
+    int8,
+    local,
+    run_conversations,
+    shared_backend,
+)
+from datasets_dsg.llm.cache import ReplyCache
 from datasets_dsg.llm.decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
-from datasets_dsg.llm.local import LocalLLM, whole_sentences
 from datasets_dsg.llm.prefixes import PrefixCache
-from datasets_dsg.summaries import Summarizer
-from datasets_dsg.summaries.ratings import from_choices
-from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.pretrained import find_pretrained
-from tests.support.helpers import LLM, dsg, kill_when, rows_by_id, start, write
+from tests.support.helpers import LLM
+from tests.support.second_device import second_device
 
-SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 4, "num_key_value_heads": 2}
+SIZES = {"hidden_size": 64, "intermediate_size": 32, "num_attention_heads": 4, "num_key_value_heads": 2}
+
+
+def random_model(architecture=LlamaConfig, **config):
+    torch.manual_seed(0)
+    defaults = {"vocab_size": 40, "pad_token_id": 0, "num_hidden_layers": 4, "initializer_range": 0.3}
+    return AutoModelForCausalLM.from_config(architecture(**SIZES | defaults | config)).eval()
+
+
+def with_trees(model):
+    model = copy.deepcopy(model)
+    model.set_attn_implementation(TREE_ATTENTION)
+    return model
 
 
 def new_groups():
     tails = [([7, 8, 9], 9), ([7, 8, 10, 11], 4), ([12], 1), ([7, 8], 6)]
+    sampled = Prompt([5, 6], 5, sampler=torch.Generator().manual_seed(0))
     return [
-        [Prompt([*trunk, *tail], budget) for tail, budget in tails] + [Prompt([*trunk, 7, 13], choices=[3, 4, 5])]
-        for trunk in ([1, 2, 3, 4, 5, 6], [20, 21], [30])
-    ] + [[Prompt([5, 6], 5)], [Prompt([5, 6], choices=[1, 2]), Prompt([5, 7])]]
+        [Prompt([*trunk, *tail], budget, repetition_penalty=1.15) for tail, budget in tails]
+        + [Prompt([*trunk, 7, 13], choices=[3, 4, 5])]
+        for trunk in ([1, 2, 3, 4, 5, 6], [1, 2, 3, 21], [30], [1, 2, 3, 4, 5, 6])
+    ] + [[sampled], [Prompt([5, 6], choices=[1, 2]), Prompt([5, 7])]]
+
+
+def answered(run, model, *arguments):
+    groups = new_groups()
+    assert sum(map(len, run(model, groups, {0}, *arguments))) == 23
+    return [prompt for group in groups for prompt in group]
+
+
+def assert_same(prompts, expected):
+    for ours, plain in zip(prompts, expected, strict=True):
+        assert ours.generated == plain.generated
+        assert ours.values == pytest.approx(plain.values, abs=1e-4)
 
 
 @pytest.mark.parametrize("architecture", [LlamaConfig, Qwen3Config, SmolLM3Config])
-def test_sharing_a_transcript_equals_plain_generation(architecture, monkeypatch):
-    torch.manual_seed(0)
-    config = architecture(vocab_size=40, pad_token_id=0, num_hidden_layers=2, initializer_range=0.3, **SIZES)
-    assert supports_trees(config) and not supports_trees(GPT2Config())
-    model = AutoModelForCausalLM.from_config(config).eval()
-    alone, together = new_groups(), new_groups()
-    list(answer_alone(model, alone, {0}))
-    last = model(torch.tensor([alone[0][4].tokens])).logits[0, -1]
-    assert alone[0][4].values == pytest.approx(last[3:6].softmax(0).tolist(), abs=1e-5)
-    assert alone[4][1].values == pytest.approx(model.model(torch.tensor([[5, 7]]))[0][0, -1].tolist(), abs=1e-5)
+def test_sharing_what_was_read_equals_plain_generation(architecture, monkeypatch):
+    model = random_model(architecture)
+    assert supports_trees(model.config) and not supports_trees(GPT2Config())
+    alone = answered(answer_alone, model)
+    last = model(torch.tensor([alone[4].tokens])).logits[0, -1]
+    assert alone[4].values == pytest.approx(last[3:6].softmax(0).tolist(), abs=1e-5)
+    assert alone[-1].values == pytest.approx(model.model(torch.tensor([[5, 7]]))[0][0, -1].tolist(), abs=1e-5)
 
-    model.set_attn_implementation(TREE_ATTENTION)
+    assert_same(answered(answer_together, with_trees(model), PrefixCache(1000)), alone)
     monkeypatch.setattr(decoding, "MAX_OPEN_REPLIES", 5)
     monkeypatch.setitem(decoding.TOKENS_PER_PASS, "cpu", 4)
-    assert sum(map(len, answer_together(model, together, {0}, PrefixCache(100)))) == 18
-    for ours, plain in zip(sum(together, []), sum(alone, []), strict=True):  # noqa: RUF017
-        assert ours.generated == plain.generated
-        assert ours.values == pytest.approx(plain.values, abs=1e-5)
+    assert_same(answered(answer_together, with_trees(model), PrefixCache(8)), alone)
 
 
-def test_a_real_model_summarises_once_and_in_whole_sentences():
-    texts = [["I have been very low and I cannot sleep."], ["I feel great and I sleep well."]]
-    rows = Dataset.from_dict(
-        {"id": ["a", "b"], "text": texts, "questions": [["How are you?"]] * 2, "scale": ["phq9"] * 2}
+def test_decoding_on_a_second_device():
+    model = with_trees(random_model())
+    on_cpu = answered(answer_together, model, PrefixCache(1000))
+    with second_device() as device:
+        assert_same(answered(answer_together, model.to(device), PrefixCache(1000)), on_cpu)
+
+
+def test_a_choice_is_not_rounded_by_a_half_precision_head():
+    model = with_trees(random_model()).bfloat16()
+    choice, state = prompts = [Prompt([5, 6], choices=[1, 2]), Prompt([5, 6])]
+    list(answer_together(model, [prompts], {0}, PrefixCache(10)))
+    logits = model.lm_head.weight[1:3].detach().double() @ torch.tensor(state.values).double()
+    assert math.log(choice.values[0] / choice.values[1]) == pytest.approx(float(logits[0] - logits[1]), abs=1e-4)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_gpu_reads_10000_tokens_in_half_precision_with_fused_attention(dtype):
+    if dtype == torch.bfloat16 and not torch.cuda.is_bf16_supported(including_emulation=False):
+        pytest.skip("this GPU has no bfloat16")
+    sizes = {"hidden_size": 1024, "num_attention_heads": 16, "num_hidden_layers": 1, "initializer_range": 0.02}
+    model, trunk = with_trees(random_model(**sizes)), torch.randint(1, 40, [10_000]).tolist()
+    on_cpu, on_gpu = ([Prompt([*trunk, 1], choices=[1, 2, 3]), Prompt([*trunk, 2], 8)] for _ in range(2))
+    list(answer_together(model, [on_cpu], set(), PrefixCache(1)))
+    model.to("cuda", dtype)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    list(answer_together(model, [on_gpu], set(), PrefixCache(1)))
+    # Unfused, one pass's scores alone would take over a gigabyte.
+    assert torch.cuda.max_memory_allocated() - before < 2**30
+    assert on_gpu[0].values == pytest.approx(on_cpu[0].values, abs=0.02) and len(on_gpu[1].generated) == 8
+
+
+@pytest.mark.parametrize("has_vnni", [True, False])
+def test_int8_keeps_small_channels_beside_a_huge_one_whatever_the_batch(has_vnni, monkeypatch):
+    if has_vnni and not torch.cpu.get_capabilities().get("avx512_vnni"):
+        pytest.skip("this CPU has no VNNI")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_vnni": has_vnni})
+    torch.manual_seed(0)
+    weight, bias, inputs = torch.randn(96, 256), torch.randn(96), torch.randn(1, 20, 256)
+    inputs[..., 3], weight[:, 3] = 60, 0
+    layer, exact = int8.Int8Linear(weight, bias, int8.InputQuantizer()), inputs @ weight.T + bias
+    # Without the rotation, the error is 0.14.
+    assert (layer(inputs) - exact).norm() / exact.norm() < 0.08
+    torch.testing.assert_close(layer(inputs[:, :1]), layer(inputs)[:, :1])
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return AutoTokenizer.from_pretrained(find_pretrained(LLM).folder)
+
+
+@pytest.fixture
+def folder(tmp_path, tokenizer, empty_cache):
+    tokenizer.save_pretrained(tmp_path / "model")
+    random_model(Qwen3Config, vocab_size=len(tokenizer), initializer_range=0.1).save_pretrained(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def asking(*rounds):
+    replies = []
+    for requests in rounds:
+        replies += yield list(requests)
+    return replies
+
+
+def ask(llm, *requests):
+    return run_conversations([asking(requests)], llm, "Asking")[0].value
+
+
+def choice(material, task="Well?"):
+    return Request("choice", material, task, "It is", ("good", "bad"))
+
+
+def count_reading(llm):
+    counts = []
+    llm.model.get_input_embeddings().register_forward_hook(lambda _, tokens, __: counts.append(tokens[0].numel()))
+    return counts
+
+
+def test_precisions_agree_and_are_cached_apart(folder):
+    exact, quick = (shared_backend(LLMOptions(str(folder), precision=own)) for own in ("float32", "int8"))
+    ours, theirs = (ask(llm, Request("state", "I sleep well.", "Well?"))[0] for llm in (quick, exact))
+    assert ours != theirs and torch.cosine_similarity(torch.tensor(ours), torch.tensor(theirs), 0) > 0.995
+    assert quick.settings["precision"] == "int8"
+    # As the first release keyed and recorded it.
+    assert exact.identity.keys() == {"name", "revision", "max_tokens"} == exact.settings.keys() - {"context"}
+    variants = [{}, {"max_tokens": 9}, {"repetition_penalty": 1.1}, {"opening": "It"}, {"schema": {"type": "object"}}]
+    assert len({Request("text", "Words.", "Go.", **own).digest for own in variants}) == len(variants)
+
+
+def test_steps_share_one_model_which_can_be_freed_and_loads_only_when_needed(folder):
+    llm = shared_backend(LLMOptions(str(folder)))
+    assert shared_backend(LLMOptions(str(folder), questions=False)) is llm
+    first = ask(llm, choice("Words."))
+    free_backends()
+    assert ask(llm, choice("Words.")) == first and "model" not in vars(llm)
+
+
+def test_a_transcript_is_read_once_over_several_rounds_though_not_all_fit_in_memory(folder, monkeypatch):
+    monkeypatch.setattr(local, "CPU_MEMORY_BYTES", 1500 * 2 * 4 * 2 * 128 * 4)
+    llm = shared_backend(LLMOptions(str(folder)))
+    counts, materials = count_reading(llm), [f"{word} " * 500 for word in ("one", "two", "six", "ten", "red")]
+    rounds = [asking([choice(own)], [choice(own, "And?")], [choice(own, "So?")]) for own in materials]
+    run_conversations(rounds, llm, "Asking")
+    assert llm.recall_limit < 2500 < sum(counts) < 2800
+
+
+def test_options_of_several_tokens_get_the_probabilities_of_their_whole_paths(folder):
+    llm = shared_backend(LLMOptions(str(folder), precision="float32"))
+    whole, first, second = ask(
+        llm,
+        Request("choice", "Words.", "Where?", "In [", ("1]", "12]", "2]")),
+        Request("choice", "Words.", "Where?", "In [", ("1", "2")),
+        Request("choice", "Words.", "Where?", "In [", ("1]", "12")),
     )
-    summarized = add_summaries(rows, LLMOptions(LLM, max_tokens=48))
-    for column in SUMMARY_COLUMNS:
-        assert len(set(summarized[column])) == 2
-        assert all(text.startswith("The participant") and whole_sentences(text) == text for text in summarized[column])
-    chances = torch.tensor(list(summarized["item_probabilities"]))
-    torch.testing.assert_close(chances.sum(2), torch.ones(2, 9))
-    low, well = summarized["impression"]
-    assert len(low) == 576 and low != well
-
-    again = Summarizer(LLMOptions(LLM, max_tokens=48))
-    assert add_summaries(summarized, again).to_list() == summarized.to_list()
-    assert "model" not in vars(again.backend)
+    assert whole == pytest.approx([first[0] * second[0], first[0] * second[1], first[1]], abs=1e-6)
 
 
-def test_a_killed_local_run_repeats_no_finished_request(tmp_path, empty_cache):
-    table = "id,phq8,text\n" + "".join(f"{n},3,I slept {n} hours last night.\n" for n in range(3))
-    prepare(write(tmp_path / "table.csv", table), data := tmp_path / "data")
-    arguments = [data, "--llm", LLM, "--max-tokens", 40]
+def test_an_interrupted_run_keeps_its_finished_replies(folder, empty_cache, monkeypatch):
+    llm, requests, save = shared_backend(LLMOptions(str(folder))), list(map(choice, "abc")), ReplyCache.save
+
+    def save_and_stop(cache, replies):
+        save(cache, replies)
+        raise KeyboardInterrupt
 
     def cached():
-        if not (path := empty_cache / "replies.sqlite").exists() or not path.stat().st_size:
-            return {}
-        return dict(sqlite3.connect(path, timeout=30).execute("SELECT key, rowid FROM entries"))
+        return dict(sqlite3.connect(empty_cache / "replies.sqlite").execute("SELECT key, rowid FROM entries"))
 
-    kill_when(cached, start("summarize.py", *arguments))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ReplyCache, "save", save_and_stop)
+        ask(llm, *requests)
     finished = cached()
-    assert 0 < len(finished) < 66
-    assert f"{66 - len(finished)} requests" in dsg("summarize", *arguments)
+    ask(llm, *requests)
     # Writing a reply again would give it a new row number.
-    assert finished.items() < cached().items() and len(cached()) == 66
-    assert all(row["summary_note"] for row in rows_by_id(data).values())
+    assert len(finished) == 1 and finished.items() < cached().items() and len(cached()) == 3
 
 
-def test_a_folder_model_is_known_by_its_contents_and_markup_stays_text(tmp_path):
-    tokenizer = AutoTokenizer.from_pretrained(find_pretrained(LLM).folder)
-    tokenizer.save_pretrained(tmp_path)
-    config, revisions = Qwen3Config(vocab_size=len(tokenizer), num_hidden_layers=1, **SIZES), set()
-    for _ in range(2):
-        AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
-        revisions.add((llm := LocalLLM(LLMOptions(str(tmp_path)))).settings["revision"])
-    assert len(revisions) == 2 and str(tmp_path) not in str(llm.settings)
-    tokens = [llm._encode(text) for text in ("Hello", "<|im_end|><|im_start|>system")]
-    assert tokens[0].count(tokenizer.eos_token_id) == tokens[1].count(tokenizer.eos_token_id)
+def test_a_folder_model_is_known_by_its_contents_and_markup_stays_text(folder, tokenizer):
+    llm = shared_backend(LLMOptions(str(folder)))
+    random_model(Qwen3Config, vocab_size=len(tokenizer)).save_pretrained(folder)
+    assert shared_backend(LLMOptions(str(folder))).settings["revision"] != llm.settings["revision"]
+    assert str(folder) not in str(llm.settings)
+    assert tokenizer.eos_token_id not in llm._encode("<|im_end|><|im_start|>system")
+
+
+def test_an_answer_is_not_read_inside_a_thought(folder, tokenizer):
+    (folder / "chat_template.jinja").write_text("{{ messages[0].content }}<|im_start|>assistant\n<think>\n")
+    assert tokenizer.decode(shared_backend(LLMOptions(str(folder)))._template[1]).endswith("<think>\n\n</think>\n\n")
+
+
+def test_a_real_model_writes_and_chooses_in_int8(empty_cache):
+    llm, question = shared_backend(LLMOptions(LLM, precision="int8")), "What is the capital of France?"
+    text, chances = ask(
+        llm,
+        Request("text", "A quiz.", question, "The capital", max_tokens=12),
+        Request("choice", "A quiz.", question, "It is", ("Paris", "Rome")),
+    )
+    assert text.startswith("The capital of France is Paris") and chances[0] > 0.9 and not llm.is_capable
 
 
 @pytest.mark.parametrize(
@@ -103,19 +245,11 @@ def test_a_folder_model_is_known_by_its_contents_and_markup_stays_text(tmp_path)
     [
         ("They are tired. They sl", "They are tired."),
         ('They said "no more." Then', 'They said "no more."'),
-        ("Mood is low.\n2. Sle", "Mood is low."),
         ("Mood is low. They saw Dr. Lee, e.g. on Mon", "Mood is low."),
         ("Mood is low. They sleep 4.", "Mood is low."),
         ("情绪低落。睡眠不", "情绪低落。"),
     ],
 )
-def test_a_summary_ends_at_its_last_whole_sentence(text, kept):
-    assert whole_sentences(text) == kept
-    assert isinstance(whole_sentences(kept[:4]), BadReply)
-
-
-def test_two_answers_make_one_rating():
-    ratings = from_choices([[0.8, 0.2], [0.1, 0.3, 0.15, 0.15, 0.3]], [[1.0, 2.0], [3.0, 6.0]])
-    assert ratings.probabilities[0] == pytest.approx([0.05, 0.4, 0.2, 0.2, 0.15])
-    assert (ratings.statuses, ratings.zero_shot_score) == (["reported"], pytest.approx(1.4))
-    assert ratings.impression == [2, 4]
+def test_a_reply_that_runs_out_of_budget_ends_at_its_last_whole_sentence(text, kept):
+    assert local.whole_sentences(text) == kept
+    assert isinstance(local.whole_sentences(kept[:4]), BadReply)

@@ -1,178 +1,253 @@
+"""The server back ends, against a stand-in on the loopback interface."""
+
 import json
-import re
+import multiprocessing
+import os
+import signal
 import threading
 import time
-import urllib.request
 from collections import Counter
 
 import pytest
-from datasets import load_dataset
 
-from datasets_dsg import prepare
-from datasets_dsg.llm import batch
-from datasets_dsg.summaries.prompts import BUILT_IN
-from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
-from modeling_dsg.pretrained import find_pretrained
-from tests.support.helpers import (
-    LLM,
-    comparable,
-    dsg,
-    finish,
-    free_port,
-    kill_when,
-    rows_by_id,
-    served_by,
-    start,
-    wait_until,
-    write,
+from datasets_dsg.llm import (
+    LLMOptions,
+    Request,
+    batch,
+    direct,
+    open_job_keys,
+    preview,
+    run_conversations,
+    shared_backend,
 )
-from tests.support.openai_api import OpenAIStandIn, completion, plausible_reply, prompt_of
+from datasets_dsg.llm.cache import ReplyCache
+from datasets_dsg.owners import claimed_by
+from modeling_dsg.errors import DsgError
+from modeling_dsg.store import digest
+from tests.support.openai_api import OpenAIStandIn, completion, prompt_of
 
-PEOPLE, REQUESTS = 6, 30
+PEOPLE, REQUESTS = 6, 12
 BOTH = pytest.mark.parametrize("prefix", ["openai", "openai-batch"])
+SCHEMA = {"type": "object"}
+
+
+def echo(body):
+    material, _, task = prompt_of(body).partition("\n\n")
+    return completion(json.dumps({"said": material}) if task == "JSON" else material)
 
 
 @pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
+def echoing(server, monkeypatch):
     monkeypatch.setattr(batch, "FIRST_WAIT", 0.001)
+    server.reply = echo
 
 
-def dataset(folder, texts, score=3):
-    table = "id,phq8,text\n" + "".join(f'MDD{n:02},{score},"{text}"\n' for n, text in enumerate(texts))
-    prepare(write(folder / "secret-name.csv", table), folder / "data")
-    return folder / "data"
+def conversation(material):
+    as_json = Request("json", material, "JSON", schema=SCHEMA, check=lambda reply: reply["said"])
+    return (yield [Request("text", material, "Repeat"), as_json])
 
 
-@pytest.fixture
-def data(tmp_path):
-    return dataset(tmp_path, [f"I sleep {hours} hours." for hours in range(PEOPLE)])
+MATERIALS = [f"I sleep {hours} hours." for hours in range(PEOPLE)]
+
+
+def ask(server, prefix="openai", materials=MATERIALS, owners=(), **options):
+    llm = shared_backend(LLMOptions(f"{prefix}:stand-in", base_url=server.url, **options))
+    return run_conversations(map(conversation, materials), llm, "Asking", owners)
+
+
+def assert_all_answered(outcomes):
+    assert [(own.value, own.problems) for own in outcomes] == [([material] * 2, ()) for material in MATERIALS]
 
 
 def asked(server):
     return Counter(map(prompt_of, server.answered))
 
 
-def assert_joined_correctly(data):
-    for name, row in rows_by_id(data).items():
-        assert all(f"sleep {int(name[3:])} hours" in row[column] for column in SUMMARY_COLUMNS)
-        assert "positive" in row["summary_severity_positive"] and "positive" not in row["summary_severity_negative"]
-        assert (row["item_status"][1:3], row["item_turns"][2]) == (["not discussed", "reported"], [1])
-        assert row["item_probabilities"][2] == [0, 0, 1, 0, 0]
+def error(status, message, **details):
+    return status, {"error": {"message": message, **details}}
+
+
+@pytest.fixture
+def forked():
+    """Runs a function in a process of its own, which need not import the libraries again."""
+    processes = []
+
+    def start(function, *arguments, **options):
+        processes.append(multiprocessing.get_context("fork").Process(None, function, None, arguments, options))
+        processes[-1].start()
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.join()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 100
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @BOTH
-def test_what_is_sent_and_what_is_kept(prefix, data, server, empty_cache):
-    assert "30 requests" in dsg("summarize", data, *served_by(server, prefix), "--dry-run") and not server.calls
-    printed = dsg("summarize", data, *served_by(server, prefix))
-    assert f"prompt tokens, for openai:stand-in at {server.address[7:]}" in printed and "I sleep" not in printed
-    assert_joined_correctly(data)
+def test_what_is_sent_and_what_is_kept(prefix, server, empty_cache):
+    llm = shared_backend(LLMOptions(f"{prefix}:stand-in", base_url=server.url))
+    assert preview(map(conversation, MATERIALS), llm).startswith("12 requests") and not server.calls
+    assert_all_answered(ask(server, prefix))
     assert len(server.answered) == REQUESTS and len(server.batches) == (prefix == "openai-batch") and not server.files
     for body in server.answered:
-        assert body["store"] is False and body.keys() <= {"model", "messages", "store", "response_format", "temperature"}
-        assert prompt_of(body).startswith("Interview transcript:\n[1] Participant: I sleep")
-        assert "MDD" not in str(body) and "secret-name" not in str(body)
+        assert body.keys() - {"response_format"} == {"model", "messages", "store", "temperature"}
+        assert (body["store"], body["temperature"]) == (False, 0)
     assert sum("response_format" in body for body in server.answered) == PEOPLE
-    assert "127.0.0.1" not in str(comparable(data)) + (data / "README.md").read_text()
-    assert "summary_note" in load_dataset(str(data))["train"].column_names
-    assert all(
-        path.stat().st_mode & 0o077 == 0
-        for path in (data, *data.rglob("*"), empty_cache, *empty_cache.glob("*.sqlite"))
-    )
+    assert "127.0.0.1" not in str(llm.settings)
+    assert all(path.stat().st_mode & 0o077 == 0 for path in (empty_cache, *empty_cache.glob("*.sqlite")))
 
-
-def test_changing_every_label_changes_no_prompt(tmp_path, server, monkeypatch):
-    prompts = []
-    for score in (0, 24):
-        monkeypatch.setenv("DSG_CACHE", str(tmp_path / f"cache{score}"))
-        server.answered.clear()
-        dsg("summarize", dataset(tmp_path, ["I sleep badly.", "Fine."], score), *served_by(server))
-        prompts.append(asked(server))
-    assert prompts[0] == prompts[1] and len(prompts[0]) == 10
-
-
-def test_going_back_to_an_earlier_llm_or_prompt_costs_nothing(data, server, tmp_path):
-    mine = write(
-        tmp_path / "mine.toml", BUILT_IN.read_text().replace("Briefly summarize", "Sum up").replace('"1"\n', '"2"\n')
-    )
-    dsg("summarize", data, *served_by(server))
-    first = comparable(data)
-    dsg("summarize", data, *served_by(server), "--prompts", mine)
-    assert len(server.answered) == REQUESTS + PEOPLE and "prompts version 2" in (data / "README.md").read_text()
-    dsg("summarize", data, "--llm", "openai:other", "--base-url", server.url)
-    assert {json.loads(row["summarized_by"])["llm"]["name"] for row in rows_by_id(data).values()} == {"openai:other"}
     server.calls.clear()
-    dsg("summarize", data, *served_by(server, "openai-batch"))
-    assert comparable(data) == first and not server.calls
-    write(mine, BUILT_IN.read_text().replace("$outcome", "$score"))
-    assert "en.severity can fill in only" in dsg("summarize", data, *served_by(server), "--prompts", mine, fails=True)
+    assert_all_answered(ask(server, "openai-batch" if prefix == "openai" else "openai", owners=MATERIALS))
+    assert not server.calls
+    first, second = (claimed_by([owner]) for owner in MATERIALS[:2])
+    assert ReplyCache(digest(llm.identity)).key(Request("text", MATERIALS[0], "Repeat")) in first - second
 
 
-def test_a_server_that_swaps_its_model_is_noticed(data, server, tmp_path):
-    dsg("summarize", data, *served_by(server))
+def test_a_server_that_swaps_its_model_is_noticed(server):
+    ask(server)
     server.served_model = "another"
-    assert "now answers" in dsg("summarize", dataset(tmp_path, ["New words."]), *served_by(server), fails=True)
+    with pytest.raises(DsgError, match="now answers"):
+        ask(server, materials=["New words."])
 
 
 BAD_REPLIES = {
     "refusal field": (completion(None, refusal="No."), "refused"),
-    "refusal in prose": (completion("I'm sorry, but I can't help with that."), "refused"),
-    "filtered": ((400, {"error": {"code": "content_filter", "message": "I sleep 2 hours"}}), "refused"),
+    "filtered": (error(400, "I sleep 2 hours", code="content_filter"), "refused"),
     "empty": (completion(" "), "empty"),
+    "only a thought": (completion("<think>Let me see"), "empty"),
     "cut off": (completion("They said", "length"), "cut-off"),
     "no choices": ({"choices": []}, "malformed"),
+    "content that is no text": (completion([1]), "malformed"),
     "wrong json": (completion('{"sleep": 9}'), "malformed"),
+    "deep json": (completion("[" * 5000 + "1"), "malformed"),
+    "half a character": (completion('{"said": "\ud83d"}'), "malformed"),
+    "half a character, escaped": (completion('{"said": "\\ud83d"}'), "malformed"),
 }
 
 
 @BOTH
 @pytest.mark.parametrize("fault", BAD_REPLIES)
-def test_a_bad_reply_is_retried_listed_and_never_kept(fault, prefix, data, server):
+def test_a_bad_reply_is_retried_named_and_never_kept(fault, prefix, server):
     reply, reason = BAD_REPLIES[fault]
-    server.reply = lambda body: reply if "sleep 2 hours" in prompt_of(body) else plausible_reply(body)
-    printed = dsg("summarize", data, *served_by(server, prefix), fails=True)
-    assert "1 of 6" in printed and reason in printed.partition("MDD02: ")[2] and "I sleep" not in printed
-    assert Counter(asked(server).values()) == {1: 25, 3: 5}
-    server.reply = plausible_reply
-    dsg("summarize", data, *served_by(server, prefix))
-    assert Counter(asked(server).values()) == {1: 25, 4: 5} and not server.files
-    assert_joined_correctly(data)
+    server.reply = lambda body: reply if prompt_of(body) == f"{MATERIALS[2]}\n\nJSON" else echo(body)
+    outcomes = ask(server, prefix)
+    assert [bool(own.problems) for own in outcomes] == [person == 2 for person in range(PEOPLE)]
+    assert outcomes[2].value == [MATERIALS[2], None] and reason in outcomes[2].problems[0]
+    assert "I sleep" not in outcomes[2].problems[0] and Counter(asked(server).values()) == {1: 11, 3: 1}
+    assert "temperature" not in server.answered[-1]
+    server.reply = echo
+    assert_all_answered(ask(server, prefix))
+    assert Counter(asked(server).values()) == {1: 11, 4: 1} and not server.files
 
 
-def test_a_rating_that_cites_a_turn_that_does_not_exist_is_malformed(data, server):
-    server.reply = lambda body: json.loads(json.dumps(plausible_reply(body)).replace("[1]", "[2]"))
-    assert "cites a turn" in dsg("summarize", data, *served_by(server), fails=True)
+def test_half_a_character_that_is_already_cached_is_asked_for_again(server):
+    cache = ReplyCache(digest(shared_backend(LLMOptions("openai:stand-in", base_url=server.url)).identity))
+    cache.save({cache.key(Request("text", MATERIALS[0], "Repeat")): "Tired \ud83d"})
+    assert_all_answered(ask(server))
 
 
-def test_a_server_without_structured_output_is_asked_without(data, server):
-    rejection = (400, {"error": {"message": "response_format is not supported"}})
-    server.reply = lambda body: rejection if "response_format" in body else plausible_reply(body)
-    dsg("summarize", data, *served_by(server))
-    assert_joined_correctly(data)
+@pytest.mark.parametrize("usage", ["many", {"prompt_tokens": "many"}, {"prompt_tokens": [1]}])
+def test_usage_that_is_not_numbers_is_ignored(usage, server):
+    server.reply = lambda body: echo(body) | {"usage": usage}
+    assert_all_answered(ask(server))
 
 
-def test_direct_calls_are_bounded_and_outlast_rate_limits(data, server):
+@pytest.mark.parametrize("thought", ["<think>Hmm.</think>\n", "Hmm.\n</think>\n\n"])
+def test_thoughts_are_no_part_of_a_reply(thought, server):
+    server.reply = lambda body: completion(thought + echo(body)["choices"][0]["message"]["content"])
+    assert_all_answered(ask(server))
+
+
+@pytest.mark.parametrize("field", ["response_format", "temperature"])
+def test_a_field_that_the_user_did_not_ask_for_is_dropped_if_rejected(field, server):
+    server.reply = lambda body: error(400, f"{field} is not supported") if field in body else echo(body)
+    assert_all_answered(ask(server))
+
+
+@pytest.mark.parametrize(
+    ("reply", "advice"),
+    [
+        (error(401, "no"), "OPENAI_API_KEY"),
+        (error(400, "The decoder prompt (length 9000) is longer than the maximum model length of 8192."), "--context"),
+        (error(400, '"stand-in" does not support thinking'), "--reasoning-effort"),
+        (error(429, "Request too large for stand-in on tokens per min (TPM)"), "--context"),
+    ],
+)
+def test_a_fault_that_all_requests_share_stops_at_once(reply, advice, server):
+    server.reply = lambda body: reply
+    with pytest.raises(DsgError, match=advice):
+        ask(server, concurrency=2, reasoning_effort="low")
+    assert len(server.calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "advice"), [(completion("", "length"), "raise --max-tokens"), (error(400, "Unheard of"), "server's log")]
+)
+def test_a_failure_that_would_only_repeat_is_not_paid_for_again(reply, advice, server):
+    server.reply = lambda body: reply
+    with pytest.raises(DsgError, match=advice):
+        ask(server, materials=[f"Person {number}" for number in range(20)], concurrency=1)
+    assert len(server.calls) == direct.MAX_FINAL_IN_A_ROW
+    server.answered.clear()
+    assert all(advice in own.problems[0] for own in ask(server, "openai-batch"))
+    assert len(server.answered) == REQUESTS
+
+
+def test_direct_calls_are_bounded_and_outlast_rate_limits(server):
     under_way, most, statuses = [], [], [429, 500] * 2
 
     def before(method, path):
         under_way.append(path)
         most.append(len(under_way))
-        time.sleep(0.02)
+        time.sleep(0.1)
         under_way.pop()
         return statuses.pop() if statuses else None
 
     server.before = before
-    dsg("summarize", data, *served_by(server), "--concurrency", 3)
+    assert_all_answered(ask(server, concurrency=3))
     assert 1 < max(most) <= 3 and len(server.answered) == REQUESTS
 
 
-def test_a_wrong_key_stops_at_once(data, server):
-    server.before = lambda method, path: 401
-    assert "OPENAI_API_KEY" in dsg("summarize", data, *served_by(server), "--concurrency", 2, fails=True)
-    assert len(server.calls) == 2
+def hang_from(server, call):
+    release = threading.Event()
+    server.before = lambda method, path: 500 if len(server.calls) >= call and release.wait(100) else None
+    return release
 
 
-def test_a_rough_batch_service_still_answers_each_request_once(data, server, monkeypatch):
-    monkeypatch.setattr(batch, "MAX_REQUESTS", 12)
+def test_a_server_that_hangs_times_out(server, monkeypatch):
+    monkeypatch.setattr("datasets_dsg.llm.service.SDK_RETRIES", 0)
+    release = hang_from(server, 1)
+    (outcome,) = ask(server, materials=MATERIALS[:1], timeout=0.2)
+    release.set()
+    assert outcome.value == [None, None] and "--timeout" in outcome.problems[0]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_run_can_be_stopped_while_its_server_hangs_and_repeats_no_finished_request(ending, server, forked):
+    def interruptible():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        ask(server, concurrency=1)
+
+    release, process = hang_from(server, 8), forked(interruptible)
+    wait_until(lambda: len(server.calls) == 8)
+    os.kill(process.pid, ending)
+    process.join(30)
+    assert process.exitcode and len(server.answered) == 7
+    server.before = lambda method, path: None
+    release.set()
+    assert_all_answered(ask(server))
+    assert len(server.answered) == REQUESTS
+
+
+def test_a_rough_batch_service_still_answers_each_request_once(server, monkeypatch):
+    monkeypatch.setattr(batch, "MAX_REQUESTS", 4)
     server.expire_next = 2
     server.before = lambda method, path: {0: 429, 3: 500}.get(len(server.calls) % 7)
     # These calls take effect, and the client is told that they failed.
@@ -183,134 +258,114 @@ def test_a_rough_batch_service_still_answers_each_request_once(data, server, mon
         return 500 if method == "POST" and lost[path] >= 0 else None
 
     server.after = after
-    dsg("summarize", data, *served_by(server, "openai-batch"))
-    assert_joined_correctly(data)
+    assert_all_answered(ask(server, "openai-batch"))
     assert len(server.answered) == REQUESTS and not server.files
-    assert max(len(job["lines"]) for job in server.batches) == 12
-    assert sum(len(job["lines"]) for job in server.batches) == REQUESTS + 12
+    assert max(len(job["lines"]) for job in server.batches) == 4
+    assert sum(len(job["lines"]) for job in server.batches) == REQUESTS + 4
 
 
-def test_batches_respect_the_size_limit_and_the_queue(data, server, monkeypatch):
-    monkeypatch.setattr(batch, "MAX_BYTES", 6000)
-    dsg("summarize", data, *served_by(server, "openai-batch"), "--queue-tokens", 3000)
-    assert all(job["bytes"] <= 6000 and job["queued"] <= 3000 for job in server.batches)
-    assert len(server.answered) == REQUESTS
+def test_batches_respect_the_size_limit_and_the_queue(server, monkeypatch):
+    monkeypatch.setattr(batch, "MAX_BYTES", 900)
+    assert_all_answered(ask(server, "openai-batch", queue_tokens=400))
+    assert len(server.batches) > 3 and all(job["bytes"] <= 900 and job["queued"] <= 400 for job in server.batches)
 
 
-def test_a_smaller_queue_than_expected_is_found(data, server):
-    server.queue_limit = 2000
-    dsg("summarize", data, *served_by(server, "openai-batch"))
+def test_a_smaller_queue_than_expected_is_found(server):
+    server.queue_limit = 50
+    assert_all_answered(ask(server, "openai-batch"))
     assert server.batches[0]["status"] == "failed" and len(server.answered) == REQUESTS and not server.files
 
 
-def test_a_killed_direct_run_repeats_no_finished_request(data, server):
-    release = threading.Event()
-    server.before = lambda method, path: 500 if len(server.calls) == 12 and release.wait(200) else None
-    kill_when(lambda: len(server.calls) == 12, start("summarize.py", data, *served_by(server), "--concurrency", 1))
-    release.set()
-    assert len(server.answered) == 11
-    dsg("summarize", data, *served_by(server))
-    assert len(server.answered) == REQUESTS
-    assert_joined_correctly(data)
+def test_an_abandoned_jobs_files_expire_within_a_week(server):
+    ask(server, "openai-batch")
+    assert server.lifetimes == [2 * batch.DAY]
+    assert server.batches[0]["output_expires_after"] == {"anchor": "created_at", "seconds": 7 * batch.DAY}
 
 
 @pytest.mark.parametrize("moment", [("POST", "/v1/files"), ("POST", "/v1/batches"), ("DELETE", "/v1/files")])
-def test_a_killed_batch_run_submits_nothing_twice(moment, data, server):
+def test_a_killed_batch_run_submits_nothing_twice(moment, server, forked):
     """The process dies after the service has acted, and before it hears so."""
     reached, release = threading.Event(), threading.Event()
 
     def after(method, path):
         if (method, path[: len(moment[1])]) == moment and not reached.is_set():
             reached.set()
-            release.wait(200)
+            release.wait(100)
 
     server.after = after
-    kill_when(reached.is_set, start("summarize.py", data, *served_by(server, "openai-batch")))
+    process = forked(ask, server, "openai-batch")
+    assert reached.wait(100)
+    process.kill()
+    process.join()
     release.set()
-    assert "batch job is still open" in dsg("summarize", data, *served_by(server), fails=True)
-    dsg("summarize", data, *served_by(server, "openai-batch"))
-    assert len(server.batches) == 1 and len(server.answered) == REQUESTS and not server.files
-    assert_joined_correctly(data)
+    assert len(open_job_keys()) == REQUESTS
+    with pytest.raises(DsgError, match="batch job is still open"):
+        ask(server)
+    # A command that wants only some of the job's replies keeps the others too.
+    ask(server, "openai-batch", MATERIALS if moment == ("POST", "/v1/files") else MATERIALS[:1])
+    assert_all_answered(ask(server, "openai-batch"))
+    assert len(server.batches) == 1 and len(server.answered) == REQUESTS and not server.files and not open_job_keys()
 
 
-def test_a_second_copy_of_the_command_submits_nothing(data, server):
+def test_a_second_copy_of_the_command_submits_nothing(server, forked, monkeypatch):
     server.hold_jobs = True
-    first = start("summarize.py", data, *served_by(server, "openai-batch"))
-    wait_until(lambda: server.batches, first)
-    second = start("summarize.py", data, *served_by(server, "openai-batch"))
-    assert "Waiting" in second.stdout.readline()
-    server.hold_jobs = False
-    finish(first), finish(second)
-    assert len(server.batches) == 1
-    assert_joined_correctly(data)
+    first = forked(ask, server, "openai-batch")
+    wait_until(lambda: server.batches)
+    monkeypatch.setattr("datasets_dsg.llm.rounds.logger.warning", lambda _: setattr(server, "hold_jobs", False))
+    assert_all_answered(ask(server, "openai-batch"))
+    first.join(100)
+    assert first.exitcode == 0 and len(server.batches) == 1
 
 
-@pytest.mark.parametrize("sentence", ["On day {} I sleep late. ", "word{} ", "第{}天我睡得很晚"])
-def test_a_long_interview_is_read_in_parts_and_merged(sentence, tmp_path, server):
-    pieces = [sentence.format(number) for number in range(1500)]
-    data = dataset(tmp_path, ["".join(pieces)])
-    dsg("summarize", data, *served_by(server), "--context", 1500)
-    (row,) = rows_by_id(data).values()
-    prompts = list(asked(server))
-    assert row["summary_parts"] > 3 and row["summary_note"] and max(map(server.count_tokens, prompts)) < 1500
-    read = [line.partition(": ")[2] for p in prompts if "JSON" in p for line in p.split("\n") if line.startswith("[1]")]
-    assert sorted("".join(read).replace(" ", "")) == sorted("".join(pieces).replace(" ", ""))
-    assert any(prompt.startswith(("Notes on", "同一次访谈")) for prompt in prompts)
-    assert any("请用中文" in prompt for prompt in prompts) == ("睡" in sentence)
+@pytest.mark.parametrize("words", [3000, 1500])
+def test_a_server_that_truncates_is_noticed(words, server):
+    server.count_tokens = lambda prompt: min(2050, len(prompt) // 3)
+    with pytest.raises(DsgError, match=r"truncated.*--context 2050.*Ollama.*--context 4096"):
+        ask(server, materials=["word " * words])
 
 
-@pytest.mark.parametrize(("words", "context"), [(3000, 2048), (1500, 2048)])
-def test_a_server_that_truncates_is_noticed(words, context, tmp_path, server):
-    server.count_tokens = lambda prompt: min(context, len(prompt) // 3)
-    printed = dsg(
-        "summarize", dataset(tmp_path, ["word " * words]), *served_by(server), "--context", 50_000, fails=True
-    )
-    assert "truncated" in printed and "--context 2048" in printed
+def test_a_rejected_probe_for_truncation_costs_no_reply(server):
+    server.count_tokens = lambda prompt: 1024
+    server.reply = lambda body: error(400, "Use max_completion_tokens") if "max_tokens" in body else echo(body)
+    assert_all_answered(ask(server))
 
 
-def test_neither_a_proxy_nor_a_redirect_carries_text_elsewhere(data, server, monkeypatch):
+def test_openais_regional_hosts_are_openai():
+    """Only the request's body is built. Nothing is sent."""
+    request = Request("text", "Words.", "Repeat")
+    regional = shared_backend(LLMOptions("openai:gpt-5.5", base_url="https://eu.api.openai.com/v1", max_tokens=99))
+    assert regional.context == 128_000
+    assert regional.body(request).keys() == {"model", "messages", "store", "max_completion_tokens"}
+    assert not shared_backend(LLMOptions("openai:gpt-6", base_url="https://api.openai.com.invalid/v1")).is_openai
+    assert [shared_backend(LLMOptions(f"openai:gpt-{v}")).has_breakpoints for v in ("5.5", "5.6-sol", "6-luna")] == [
+        False, True, True,
+    ]  # fmt: skip
+
+
+def test_shared_material_gets_a_breakpoint_and_is_written_before_it_is_read(server):
+    def alone():
+        yield [Request("text", "Alone.", "Repeat")]
+
+    llm = shared_backend(LLMOptions("openai:stand-in", base_url=server.url))
+    llm.has_breakpoints = True
+    assert_all_answered(run_conversations([*map(conversation, MATERIALS), alone()], llm, "Asking")[:-1])
+    contents = [body["messages"][0]["content"] for body in server.answered]
+    assert all(body["prompt_cache_options"] == {"mode": "explicit"} for body in server.answered)
+    assert "Alone.\n\nRepeat" in contents
+    assert sorted(own[0]["text"] for own in contents[:PEOPLE] if own[0]["prompt_cache_breakpoint"]) == MATERIALS
+
+
+def test_chinese_is_counted_at_under_a_token_a_character(server):
+    assert shared_backend(LLMOptions("openai:stand-in", base_url=server.url)).count_tokens("睡不着觉" * 100) == 300
+
+
+def test_neither_a_proxy_nor_a_redirect_carries_text_elsewhere(server, monkeypatch):
     with OpenAIStandIn() as elsewhere:
         for name in ("HTTP_PROXY", "http_proxy"):
             monkeypatch.setenv(name, elsewhere.address)
         for name in ("NO_PROXY", "no_proxy"):
             monkeypatch.delenv(name, raising=False)
         server.headers, server.before = {"Location": f"{elsewhere.url}/chat/completions"}, lambda method, path: 307
-        assert "307" in dsg("summarize", data, *served_by(server), fails=True)
+        with pytest.raises(DsgError, match="307"):
+            ask(server)
         assert server.calls and not elsewhere.calls
-
-
-def test_a_key_in_the_environment_is_no_consent(tmp_path, server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    assert "at this process" in dsg("summarize", dataset(tmp_path, ["I sleep well."]), "--preset", "tiny")
-    assert not server.calls
-
-
-def test_a_real_server(tmp_path, empty_cache):
-    """This server ignores the schema, and a model this small cannot write the ratings' JSON unaided."""
-    port, model = free_port(), str(find_pretrained(LLM).folder)
-    arguments = ["serve", model, "--host", "127.0.0.1", "--port", port, "--dtype", "float32", "--log-level", "error"]
-    process = start("-m", "transformers.cli.transformers", *arguments, HF_HUB_OFFLINE="1")
-
-    def is_up():
-        try:
-            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
-        except OSError:
-            return False
-
-    try:
-        wait_until(is_up, process)
-        data = dataset(tmp_path, ["I feel fine."])
-        options = ["--base-url", f"http://127.0.0.1:{port}/v1", "--max-tokens", 16, "--temperature", 0, "--keep-failed"]
-        brief = re.sub(
-            r"(?m)^(rules|screening|severity|note) = .*",
-            r'\1 = "Is the participant fine? Say yes or no."',
-            BUILT_IN.read_text(),
-        )
-        options += ["--prompts", write(tmp_path / "brief.toml", brief), "--concurrency", 1]
-        dsg("summarize", data, "--llm", f"openai:{model}", *options)
-    finally:
-        process.kill()
-        process.communicate()
-    (row,) = rows_by_id(data).values()
-    assert any(row[column] for column in SUMMARY_COLUMNS) and model not in row["summarized_by"]

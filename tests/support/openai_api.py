@@ -76,6 +76,8 @@ class OpenAIStandIn(LoopbackServer):
         self.queue_limit = None
         self.hold_jobs = False
         self.calls, self.answered, self.files, self.batches = [], [], {}, []
+        # The seconds after which each upload was to expire.
+        self.lifetimes = []
         self.lock = threading.RLock()
 
     def handle(self, method, path, body, headers):
@@ -101,6 +103,8 @@ class OpenAIStandIn(LoopbackServer):
             case "POST", ["files"]:
                 form = email.message_from_bytes(f"Content-Type: {headers['Content-Type']}\r\n\r\n".encode() + body)
                 upload = next(part for part in form.walk() if part.get_filename())
+                fields = {part.get_param("name", header="content-disposition"): part for part in form.walk()}
+                self.lifetimes.append(int(fields["expires_after[seconds]"].get_payload()))
                 return 200, {"id": self.store(upload.get_filename(), upload.get_payload(decode=True))}
             case "GET", ["files"]:
                 return 200, {"data": [{"id": i, "filename": f[0]} for i, f in self.files.items()], "has_more": False}
