@@ -1,11 +1,13 @@
 """The server back ends, against a stand-in on the loopback interface."""
 
+import contextlib
 import json
 import multiprocessing
 import os
 import signal
 import threading
 import time
+import urllib.request
 from collections import Counter
 
 import pytest
@@ -23,7 +25,9 @@ from datasets_dsg.llm import (
 from datasets_dsg.llm.cache import ReplyCache
 from datasets_dsg.owners import claimed_by
 from modeling_dsg.errors import DsgError
+from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import digest
+from tests.support.helpers import LLM, free_port, start
 from tests.support.openai_api import OpenAIStandIn, completion, prompt_of
 
 PEOPLE, REQUESTS = 6, 12
@@ -72,19 +76,19 @@ def forked():
     """Runs a function in a process of its own, which need not import the libraries again."""
     processes = []
 
-    def start(function, *arguments, **options):
+    def fork(function, *arguments, **options):
         processes.append(multiprocessing.get_context("fork").Process(None, function, None, arguments, options))
         processes[-1].start()
         return processes[-1]
 
-    yield start
+    yield fork
     for process in processes:
         process.kill()
         process.join()
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 100
+    deadline = time.monotonic() + 200
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -369,3 +373,26 @@ def test_neither_a_proxy_nor_a_redirect_carries_text_elsewhere(server, monkeypat
         with pytest.raises(DsgError, match="307"):
             ask(server)
         assert server.calls and not elsewhere.calls
+
+
+def test_a_real_server():
+    port, model = free_port(), str(find_pretrained(LLM).folder)
+    arguments = ["serve", model, "--host", "127.0.0.1", "--port", port, "--dtype", "float32", "--log-level", "error"]
+    process = start("-m", "transformers.cli.transformers", *arguments, HF_HUB_OFFLINE="1")
+
+    def is_up():
+        assert process.poll() is None
+        with contextlib.suppress(OSError):
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
+
+    def quiz():
+        return (yield [Request("text", "A quiz.", "What is the capital of France?")])
+
+    llm = shared_backend(LLMOptions(f"openai:{model}", base_url=f"http://127.0.0.1:{port}/v1", max_tokens=200))
+    try:
+        wait_until(is_up)
+        (outcome,) = run_conversations([quiz()], llm, "Asking")
+    finally:
+        process.kill()
+        process.communicate()
+    assert "Paris" in outcome.value[0] and model not in str(llm.settings)
