@@ -86,11 +86,3 @@ class Findings:
         found = tuple(Finding(**own) for own in row["findings"])
         unchecked = tuple(Place(**place) for place in row["unchecked"])
         return cls(found, unchecked, tuple(row["item_chances"]), row["found_by"])
-
-
-def __getattr__(name: str) -> Any:
-    if name != "FINDING_FEATURES":
-        raise AttributeError(name)
-    from .findings.columns import FINDING_FEATURES
-
-    return FINDING_FEATURES

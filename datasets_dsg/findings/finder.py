@@ -1,42 +1,88 @@
-"""Reads interviews for their findings."""
+"""Reads interviews for their findings: with the small model, and then with the LLM if that is capable."""
 
 import json
+import logging
+import tomllib
 from collections.abc import Sequence
-from typing import cast
+from pathlib import Path
 
-from modeling_dsg.scales import ITEMS
+from tqdm.auto import tqdm
 
-from ..evidence import Quote, check_self_harm, find_item_evidence
-from ..finding import Finding, Findings, Place, Status
+from modeling_dsg.devices import release_memory
+from modeling_dsg.errors import DsgError
+
+from ..finding import Findings
 from ..interview import Interview
-from ..llm.options import LLMOptions
+from ..llm import Backend, Conversation, LLMOptions, run_conversations, shared_backend
+from ..owners import owner_of
+from .local import ask_local
+from .passages import passages
+from .server import ask_server
+from .small import Chances, shared_small_finder
+from .statements import Statement, statements
+from .verdicts import findings_from, with_flags_of
+
+# Raise this when the same models would give other findings: after a change of prompts, thresholds or statements.
+VERSION = 1
+PROMPTS = Path(__file__).with_name("prompts.toml")
+# For the instructions around a passage.
+INSTRUCTION_TOKENS = 500
+MIN_PASSAGE_TOKENS = 128
+
+logger = logging.getLogger(__name__)
 
 
 class Finder:
     """Args: llm: The LLM in use, if any. It does the finding if it is capable."""
 
     def __init__(self, llm: LLMOptions | None = None) -> None:
-        # Equals `Findings.found_by` of findings that are up to date. Reading it loads no model.
-        self.found_by = json.dumps({"version": 0})
+        self._small = shared_small_finder()
+        self._shows_questions = llm is None or llm.questions
+        backend = llm and shared_backend(llm)
+        self._llm = backend if backend and backend.is_capable else None
+        record: dict[str, object] = {"version": VERSION, "small": self._small.revision}
+        self._found_by_small = json.dumps(record)
+        if self._llm:
+            record |= {"llm": self._llm.settings, "questions": self._shows_questions}
+        # Equals `Findings.found_by` of findings that are up to date.
+        self.found_by = json.dumps(record)
+
+    def free(self) -> None:
+        self._small.free()
+        release_memory()
 
     def check(self, interviews: Sequence[Interview]) -> list[Findings]:
         """The small model's findings alone. This is local and quick, and no LLM can make it fail."""
-        return list(map(self._read, interviews))
+        return [self._findings(said, small, self._found_by_small) for said, small in self._read(interviews)]
 
     def find(self, interviews: Sequence[Interview]) -> list[Findings]:
         """Where the LLM fails on an interview, that one keeps the small model's findings and `found_by`."""
-        return self.check(interviews)
+        if self._llm is None:
+            return self.check(interviews)
+        read = self._read(interviews)
+        if self._llm.reads_probabilities:
+            self.free()
+        asked = [self._ask(self._llm, own, *small) for own, small in zip(interviews, read, strict=True)]
+        outcomes = run_conversations(asked, self._llm, "Finding", [owner_of(own.texts) for own in interviews])
+        for interview, outcome in zip(interviews, outcomes, strict=True):
+            if outcome.problems:
+                problems = "; ".join(outcome.problems)
+                logger.warning("%s: the LLM failed (%s), so the small model's findings stand.", interview.id, problems)
+        return [outcome.value for outcome in outcomes]
 
-    def _read(self, interview: Interview) -> Findings:
-        turns, questions = interview.texts, [turn.question for turn in interview.turns]
+    def _read(self, interviews: Sequence[Interview]) -> list[tuple[list[Statement], Chances]]:
+        is_quiet = not logger.isEnabledFor(logging.INFO)
+        progress = tqdm(interviews, "Screening", unit="interview", delay=2, disable=is_quiet)
+        return [(said := statements(own.turns), self._small.chances(said)) for own in progress]
 
-        def place(quote: Quote) -> tuple[int, int, int]:
-            start = turns[quote.turn - 1].find(quote.text)
-            return quote.turn, start, start + len(quote.text)
+    def _findings(self, said: Sequence[Statement], chances: Chances, found_by: str) -> Findings:
+        return findings_from(said, chances, self._small.flag_thresholds, found_by)
 
-        items, flag = find_item_evidence(turns, questions, ITEMS[:8]), check_self_harm(turns, questions)
-        found = [Finding(*place(q), i.name, cast(Status, i.status), "now", 1.0) for i in items for q in i.quotes]
-        found += [Finding(*place(quote), "self_harm", "reported", "now", 1.0, "thoughts") for quote in flag.quotes]
-        unchecked = [Place(1, 0, len(turns[0]))] if flag.status == "not checked" else []
-        chances = tuple(float(any(own.item == item and own.status == "reported" for own in found)) for item in ITEMS)
-        return Findings(tuple(found), tuple(unchecked), chances, self.found_by)
+    def _ask(self, llm: Backend, interview: Interview, said: list[Statement], small: Chances) -> Conversation[Findings]:
+        if (room := llm.prompt_limit - INSTRUCTION_TOKENS) < MIN_PASSAGE_TOKENS:
+            raise DsgError("The context leaves no room for a transcript. Raise --context or lower --max-tokens.")
+        shown = passages(interview.turns, said, self._shows_questions, llm.count_tokens, room)
+        ask = ask_local if llm.reads_probabilities else ask_server
+        chances = yield from ask(shown, small, tomllib.loads(PROMPTS.read_text("utf-8")))
+        checked = self._findings(said, small, self._found_by_small)
+        return checked if chances is None else with_flags_of(checked, self._findings(said, chances, self.found_by))

@@ -1,35 +1,46 @@
-"""An interview's language, and its length in words."""
+"""A text's language, and its length in words."""
 
 import re
 from collections.abc import Iterable
+from functools import cache
+from string import punctuation
 
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from .wording import LANGUAGES
+
+OTHER = "other"
 HAN = re.compile(r"[\u3400-\u9fff]")
 CHARACTERS_PER_CHINESE_WORD = 1.5
-_KANA = re.compile(r"[\u3040-\u30ff]")
 _SPACED_WORD = re.compile(r"[^\W\u3400-\u9fff]+(?:['’]\w+)?")
-# Frequent in English, and not words of its neighbours.
-_ENGLISH = re.compile(
-    r"\b(?:i['’]\w+|\w+n['’]t|the|and|my|it|you|that|have|been|with|not|but|this|of|to|at|for|is|are|just|yes|yeah"
-    r"|if|would|be|had|when|what|like|feel|very|really|well|fine|good|bad|\w{3,}(?:ing|ly|ed|ness))\b|(?-i:\bI\b)",
-    re.IGNORECASE,
-)
-ENGLISH_SHARE = 0.1
+# The identifier takes short Mandarin for Wu or Cantonese, and spoken English for Pidgin or Scots.
+_CLOSE_TO = {"wuu": "zh", "yue": "zh", "pcm": "en", "sco": "en"}
+# A text is in another language if all of ours together have less than this chance. Few words seldom get there.
+_LEAST_CHANCE = 0.002
+_CHARACTERS_READ = 5000
 
 
 def count_words(text: str) -> float:
     return len(_SPACED_WORD.findall(text)) + len(HAN.findall(text)) / CHARACTERS_PER_CHINESE_WORD
 
 
+@cache
+def _identifier() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
 def language_of(turns: Iterable[str]) -> str:
-    """One of "en", "zh" and "other"."""
-    text = " ".join(turns)
-    han, words = len(HAN.findall(text)), count_words(text)
-    if han / CHARACTERS_PER_CHINESE_WORD > words / 2:
-        return "other" if len(_KANA.findall(text)) > han / 5 else "zh"
-    too_short_to_tell = words < 10 and text.isascii()
-    return "en" if too_short_to_tell or len(_ENGLISH.findall(text)) >= ENGLISH_SHARE * words else "other"
+    """One of `LANGUAGES`, or `OTHER`."""
+    start = " ".join(turns)[:_CHARACTERS_READ].encode(errors="replace").decode().lower()
+    # Each word once, or "bye bye" would be twice the evidence of another language.
+    text = " ".join(dict.fromkeys(word.strip(punctuation) for word in start.split()))
+    chances = dict.fromkeys(LANGUAGES, 0.0)
+    for code, chance in _identifier().rank(text):
+        if (language := _CLOSE_TO.get(code, code)) in chances and (language != "zh" or HAN.search(text)):
+            chances[language] += chance
+    return max(chances, key=chances.__getitem__) if sum(chances.values()) >= _LEAST_CHANCE else OTHER
 
 
 def prompt_language(turns: Iterable[str]) -> str:
     """Other languages get the English prompts, which ask for a reply in the participant's language."""
-    return "zh" if language_of(turns) == "zh" else "en"
+    return "en" if (language := language_of(turns)) == OTHER else language

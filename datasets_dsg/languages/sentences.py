@@ -1,20 +1,23 @@
-"""Where sentences end, in English and Chinese."""
+"""Where sentences end."""
 
-import re
+from itertools import accumulate
 
-# A full stop ends no sentence in a list number, a decimal, a title or a Latin abbreviation.
-_SENTENCE_END = re.compile(
-    r"""(?:(?<!^\d)(?<!^\d\d)(?<!\be\.g)(?<!\bi\.e)(?<!\b[DM]r)(?<!\bMrs)(?<!\bMs)(?<!\bvs)(?<!\.)\.(?!\.)|[!?])
-        ["'”’)*]*(?=\s|$)|[。！？][”’」）]*""",
-    re.MULTILINE | re.VERBOSE,
-)
+import sentencex
 
 
 def sentence_ends(text: str) -> list[int]:
-    return [match.end() for match in _SENTENCE_END.finditer(text)]
+    """The end of each finished sentence."""
+    pieces = sentences(text)
+    starts = accumulate(map(len, pieces), initial=0)
+    finished = (piece.rstrip().rstrip("\"'”’」）)*").endswith(tuple(".!?。！？")) for piece in pieces)
+    return [start + len(piece.rstrip()) for start, piece, done in zip(starts, pieces, finished, strict=False) if done]
 
 
 def sentences(text: str) -> list[str]:
-    """Split after each sentence. The pieces join up to the text, so the last may be unfinished."""
-    ends = sentence_ends(text)
-    return [text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True) if start < end]
+    """Split after each sentence and each line. The pieces join up to the text, so the last may be unfinished."""
+    pieces = []
+    for line in text.splitlines(keepends=True):
+        # The English rules know Chinese punctuation too.
+        cuts = [found["start_index"] for found in sentencex.get_sentence_boundaries("en", line)][1:]
+        pieces += [line[start:end] for start, end in zip([0, *cuts], [*cuts, len(line)], strict=True) if start < end]
+    return pieces

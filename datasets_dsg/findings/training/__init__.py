@@ -1,0 +1,1 @@
+"""Rebuilds the small finder: python -m datasets_dsg.findings.training --help"""

@@ -1,0 +1,88 @@
+"""Turns each statement's chances into findings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from modeling_dsg.scales import ITEMS
+
+from ..finding import LEVELS, Finding, Findings, Level, Status, Time
+from ..languages.identify import OTHER, language_of
+from .network import DENIED, PAST, POSSIBLE, REPORTED, SELF_HARM, URGENT
+from .small import Chances
+from .statements import Statement
+
+ITEM_THRESHOLD = 0.55
+# A report outranks a denial, unless the denial is the more certain and the report has less than this chance.
+CERTAIN = 0.8
+# Below this chance the flag is `possible`, whatever the talk would be about.
+CLEAR = 0.7
+_MEANINGS: dict[int, tuple[Status, Time]] = {
+    REPORTED: ("reported", "now"),
+    DENIED: ("denied", "now"),
+    PAST: ("reported", "past"),
+}
+
+
+def _item_findings(said: Sequence[Statement], chances: Chances, item: str) -> Iterator[Finding]:
+    """`chances` is (statements, verdicts)."""
+    needed = dict.fromkeys(_MEANINGS, ITEM_THRESHOLD)
+    needed[REPORTED] = max(ITEM_THRESHOLD, min(CERTAIN, chances[:, DENIED].max(initial=0)))
+    for verdict, meaning in _MEANINGS.items():
+        for index in np.flatnonzero(chances[:, verdict] >= needed[verdict]):
+            yield Finding(*astuple(said[index].place), item, *meaning, round(float(chances[index, verdict]), 3))
+
+
+def _level(chances: Chances) -> Level:
+    present = chances[REPORTED] + chances[URGENT]
+    if chances[PAST] > max(present, chances[POSSIBLE]):
+        return "past"
+    if present < CLEAR:
+        return "possible"
+    return "urgent" if chances[URGENT] > chances[REPORTED] else "thoughts"
+
+
+def _self_harm_findings(said: Sequence[Statement], chances: Chances, thresholds: Sequence[float]) -> Iterator[Finding]:
+    for statement, own, threshold in zip(said, chances, thresholds, strict=True):
+        place, chance = astuple(statement.place), float(own[PAST:].sum())
+        if chance >= threshold:
+            time: Time = "past" if (level := _level(own)) == "past" else "now"
+            yield Finding(*place, "self_harm", "reported", time, round(chance, 3), level)
+        elif own[DENIED] >= ITEM_THRESHOLD:
+            yield Finding(*place, "self_harm", "denied", "now", round(float(own[DENIED]), 3))
+
+
+def _without_overlaps(found: Sequence[Finding]) -> tuple[Finding, ...]:
+    """Of windows that share words and say the same, the most certain."""
+    kept: dict[tuple[object, ...], list[Finding]] = {}
+    for own in sorted(found, key=lambda own: -own.probability):
+        alike = kept.setdefault((own.turn, own.item, own.status, own.time, own.level), [])
+        if all(own.end <= other.start or other.end <= own.start for other in alike):
+            alike.append(own)
+    return tuple(sorted((own for alike in kept.values() for own in alike), key=astuple))
+
+
+def findings_from(
+    said: Sequence[Statement], chances: Chances, flag_thresholds: Mapping[str, float], found_by: str
+) -> Findings:
+    # Short statements do not show their language, so in a foreign interview none counts as checked.
+    is_foreign = language_of(own.text for own in said) == OTHER
+    languages = [OTHER if is_foreign else language_of([own.text]) for own in said]
+    thresholds = [flag_thresholds.get(language, min(flag_thresholds.values())) for language in languages]
+    found = list(_self_harm_findings(said, chances[:, SELF_HARM], thresholds))
+    for index, item in enumerate(ITEMS[:SELF_HARM]):
+        found += _item_findings(said, chances[:, index], item)
+    unchecked = tuple(own.place for own, language in zip(said, languages, strict=True) if language == OTHER)
+    reported = (chances[..., REPORTED] + chances[..., URGENT]).max(0, initial=0)
+    return Findings(_without_overlaps(found), unchecked, tuple(round(float(p), 4) for p in reported), found_by)
+
+
+def with_flags_of(small: Findings, llm: Findings) -> Findings:
+    """An LLM can raise the flag or its level. It can never take away what the small model flagged."""
+    gravest: dict[tuple[int, int], Finding] = {}
+    for own in sorted((*small.found, *llm.found), key=lambda own: LEVELS.index(own.level)):
+        if own.item == "self_harm":
+            gravest.setdefault((own.turn, own.start), own)
+    found = [*gravest.values(), *(own for own in llm.found if own.item != "self_harm")]
+    return replace(llm, found=_without_overlaps(found))
