@@ -6,7 +6,6 @@ server), with the server's reply cache, that release's prompts, and one tested p
 
 import json
 import re
-import shutil
 import sqlite3
 import tempfile
 import tomllib
@@ -22,8 +21,9 @@ from transformers import AutoModel, AutoProcessor
 
 from datasets_dsg import read_dataset
 from dsg.assessment.record import Assessment
+from tests.released import unpack
 from tests.released.make import PORT
-from tests.support.helpers import ROOT, dsg
+from tests.support.helpers import dsg
 from tests.support.openai_api import OpenAIStandIn
 
 RUNS = ["local", "served"]
@@ -32,8 +32,7 @@ SERVER = ["--llm", "openai:stand-in", "--base-url", f"http://127.0.0.1:{PORT}/v1
 
 @pytest.fixture
 def released(tmp_path):
-    shutil.unpack_archive(ROOT / "tests/released/0.1.0.zip", tmp_path / "released")
-    return tmp_path / "released"
+    return unpack(tmp_path / "released")
 
 
 @pytest.fixture

@@ -1,34 +1,87 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from datasets_dsg import prepare, simulate_study
-from dsg.evaluation import statistics
+from dsg.checkpoint import SummarizedDataset
+from dsg.evaluation import FILES, read_results
 from dsg.evaluation.ablation import AblationStudy
 from dsg.evaluation.paper import ABLATIONS
+from dsg.evaluation.results import Measure
+from dsg.evaluation.sample import Sample
 from dsg.metrics import CCC, MAE, RMSE
-from dsg.training.recipes import TrainOptions
-from tests.support.helpers import EMBEDDER, dsg, read_csv, served_by
+from dsg.training.options import TrainOptions
+from modeling_dsg.scales import get_scale
+from tests.released import unpack
+from tests.support.helpers import EMBEDDER, dsg, read_csv, served_by, write
+
+SMALL = ["--preset", "tiny", "--epochs", 1, "--config", "hidden_size=8", "intermediate_size=8"]
+OWN_SCALE = """
+title = "Low $mood$ <b>"
+range = [1, 5]
+cutoff = 2.5
+decimals = 1
+bands = { "fine|well" = 1, positive = 2.5, "=worst" = 4 }
+"""
+
+
+@pytest.fixture(scope="module")
+def table(run):
+    """The simulated interviews as a user's table of 30 people with two visits each."""
+    interviews = sorted(SummarizedDataset.read(run / "data").interviews, key=lambda interview: interview.id)
+    return pd.DataFrame(
+        {
+            "id": f"i{row}",
+            "person": f"p{row // 2}",
+            "visit": row % 2 + 1,
+            "score": own.score,
+            "text": " ".join(own.texts),
+        }
+        for row, own in enumerate(interviews)
+    )
+
+
+@pytest.fixture(scope="module")
+def summarized(steady_server, tmp_path_factory):
+    def make(table, scale="phq8"):
+        folder = tmp_path_factory.mktemp("table")
+        table.to_csv(folder / "table.csv", index=False)
+        dsg("prepare", folder / "table.csv", "--out", folder / "data", "--scale", scale, "--visit-column", "visit")
+        dsg("summarize", folder / "data", *served_by(steady_server))
+        return folder / "data"
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def site(table, summarized):
+    """A folder with `data` and a `paper` model of the first 22 people: 11 trained it, and 11 sized its interval."""
+    data = summarized(table[:44].assign(split=["train"] * 22 + ["validation"] * 22))
+    dsg("train", data, "--out", data.parent / "model", "--recipe", "paper", *SMALL)
+    return data.parent
 
 
 def test_weighted_metrics_equal_scikit_learn_on_the_resampled_rows():
     random = np.random.default_rng(0)
     scores = random.integers(0, 25, 80).astype(float)
     estimates = (scores + random.normal(0, 5, 80)).round().clip(0, 24)
-    weights = statistics.bootstrap_weights([str(row // 2) for row in range(80)], 0)[:4]
+    sample = Sample.of(get_scale("phq8"), [str(row // 2) for row in range(80)], scores, 0)
+    weights = sample.weights[:4]
     assert (weights[:, ::2] == weights[:, 1::2]).all() and (weights.sum(1) == 80).all()
-    ours = statistics.score_metrics(estimates, scores, weights)
-    ours |= statistics.screening_metrics(estimates >= 10, estimates, scores, weights)
-    ours |= statistics.severity_metrics(estimates // 5, scores, weights)
-    for sample, counts in enumerate(weights.astype(int)):
+    ours = sample.metrics(estimates, estimates / 19) | sample.slope(estimates)
+    for index, counts in enumerate(weights.astype(int)):
         x, y = estimates.repeat(counts), scores.repeat(counts)
         r = np.corrcoef(x, y)[0, 1]
-        assert {name: values[sample] for name, values in ours.items()} == pytest.approx(
+        assert {name: values[index] for name, values in ours.items()} == pytest.approx(
             {
+                "brier": np.mean((x / 19 - (y >= 10)) ** 2),
+                "slope": np.polyfit(x, y, 1)[0],
                 "ccc": 2 * r * x.std() * y.std() / (x.var() + y.var() + (x.mean() - y.mean()) ** 2),
                 "mae": metrics.mean_absolute_error(y, x),
                 "rmse": metrics.root_mean_squared_error(y, x),
@@ -66,17 +119,149 @@ def test_the_metrics_file_agrees_with_the_predictions(run):
     assert results["by_band"]["minimal"]["bias"]["value"] == pytest.approx(
         (mildest.prediction - mildest.score).mean(), abs=1e-5
     )
-    assert all(
-        (run / f"{name}.png").read_bytes()[1:4] == b"PNG" for name in ("predicted_against_true", "confusion_matrix")
+    assert results["differences"]["networks"]["mae"]["value"] == pytest.approx(
+        mae["value"] - (rows.part_networks - rows.score).abs().mean(), abs=1e-5
+    )
+    assert list(results["parts"]) == ["networks", "linear", "ridge_same_features"]
+    assert (
+        results["network_share"]
+        == json.loads((run / "model/config.json").read_text())["training"]["network_shares"]["score"]
     )
 
 
-def test_development_leaves_the_test_split_alone(run, tmp_path):
+def test_the_bands_are_those_of_the_score_everywhere(run):
+    rows, results, scale = pd.read_csv(run / "predictions.csv"), read_results(run), get_scale("phq8")
+    true, shown = scale.band_index(rows.score), [scale.band_names.index(band) for band in rows.band]
+    assert shown == list(scale.band_index(scale.rounded(rows.prediction)))
+    assert results.confusion == metrics.confusion_matrix(true, shown, labels=range(5)).tolist()
+    assert results.metrics["macro_f1"].value == pytest.approx(metrics.f1_score(true, shown, average="macro"))
+    likeliest = rows[[f"p_{band.replace(' ', '_')}" for band in scale.band_names]].to_numpy().argmax(1)
+    assert results.severity_stage["macro_f1"].value == pytest.approx(metrics.f1_score(true, likeliest, average="macro"))
+
+
+def test_an_interval_never_pretends_certainty():
+    sample = Sample.of(get_scale("phq9"), list("abcdefgh"), [1, 2, 3, 4, 5, 6, 7, 20], 0)
+    assert sample.within(sample.scores > 10).mean(sample.scores) == Measure(value=20)
+    assert sample.mean(np.full(8, 3.0)) == Measure(value=3)
+    for hits in (0, 8):
+        share, exact = sample.mean(np.full(8, hits / 8), is_share=True), binomtest(hits, 8).proportion_ci()
+        assert (share.low, share.high) == pytest.approx(exact)
+    assert sample.measures(sample.metrics(sample.scores))["sensitivity"] == Measure(value=1, low=0.025, high=1)
+
+
+def test_the_output_for_a_paper(run):
+    results, interviews = read_results(run), SummarizedDataset.read(run / "data").interviews
+    tidy = pd.read_csv(run / "metrics.csv").fillna({"minus": ""})
+    tidy = tidy.set_index(["grouping", "group", "predictor", "minus", "metric"]).sort_index()
+    assert tidy.index.is_unique
+    assert tidy.low["all", "all", "dsg", "ridge", "mae"] == pytest.approx(results.differences["ridge"]["mae"].low, 1e-5)
+    assert tidy.value["band", "mild", "dsg", "", "bias"] == pytest.approx(results.by_band["mild"].bias.value, 1e-5)
+
+    items = pd.read_csv(run / "items.csv").set_index(["id", "item"])
+    assert len(items) == 9 * len(interviews) and items.index.is_unique
+    for interview in interviews:
+        assert items.status[interview.id, "sleep"] == interview.findings.status("sleep")
+        assert items.item_score[interview.id].sum() == interview.score
+
+    rows, groups = pd.read_csv(run / "predictions.csv").sort_values("prediction"), results.calibration["score"]
+    assert groups[0].observed.value == pytest.approx(rows.score[: groups[0].interviews].mean())
+    assert sum(group.interviews for group in groups) == len(rows)
+    for name in ("predicted_against_true", "confusion_matrix", "calibration"):
+        drawing = (run / f"figures/{name}.svg").read_text()
+        assert "SIMULATED" in drawing and "<image" not in drawing
+        assert (run / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert (run / "confusion_matrix.png").read_bytes()[1:4] == b"PNG"
+
+    page, processor = (run / "methods.md").read_text(), json.loads((run / "model/processor_config.json").read_text())
+    for fact in ("TRIPOD+AI", "12 interviews of 12 people", "from 48 people", processor["embedder"]["revision"]):
+        assert fact in page
+    assert (
+        torch.__version__ in page
+        and json.loads(page.partition("## Prompts")[2]) == processor["summarized_by"]["prompts"]
+    )
+    assert not any(text in page for own in interviews for text in (own.id, max(own.texts, key=len), str(run)))
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "metrics.json", "confusion_matrix.png", "figures/calibration.pdf"])
+def test_a_users_file_is_never_replaced(run, tmp_path, name):
+    write(tmp_path / name, "mine")
+    assert name in dsg("evaluate", run / "model", run / "data", "--out", tmp_path, fails=True)
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
+
+
+def test_an_outside_cohort_is_tested_whole_and_kept_apart(site, table, summarized, tmp_path):
+    cohort, out, card = summarized(table[44:]), tmp_path / "out", (site / "model/README.md").read_text()
+    assert "--split all" in dsg("evaluate", site / "model", cohort, "--out", out)
+    dsg("evaluate", site / "model", cohort, "--out", out, "--split", "all")
+    assert {row["id"] for row in read_csv(out / "predictions.csv")} == set(table.id[44:])
+    assert read_results(out).overlap_checked and (site / "model/README.md").read_text() == card
+    assert "another dataset" in (out / "methods.md").read_text()
+
+    own = ["evaluate", site / "model", site / "data", "--split", "validation"]
+    assert "another source" in dsg(*own, "--out", out, fails=True) and read_results(out).people == 8
+
+    downloaded = shutil.copytree(site / "model", tmp_path / "model", ignore=shutil.ignore_patterns("trained-*"))
+    assert "could not check" in dsg("evaluate", downloaded, cohort, "--out", out, "--split", "all")
+
+
+def test_trained_people_are_refused_however_the_table_was_copied(site, table, summarized, tmp_path):
+    # One trained interview under a new name, with a later visit that the model never saw.
+    copied = pd.concat([table[:1], table[45:]]).assign(id=lambda rows: "new-" + rows.id)
+    copied.loc[0, ["person", "text"]] = "p22", table.text[0].upper()
+    copied["split"] = "test"
+    printed = dsg("evaluate", site / "model", summarized(copied), "--out", tmp_path / "out", fails=True)
+    assert "trained on 1 of the 8 people" in printed and "p22" in printed and not (tmp_path / "out").exists()
+
+
+def test_coverage_is_not_measured_on_the_rows_that_sized_the_interval(site, tmp_path):
+    printed = dsg("evaluate", site / "model", site / "data", "--out", tmp_path, "--split", "validation")
+    results = read_results(tmp_path)
+    assert "22 of these interviews sized" in printed and results.metrics["mae"].value > 0
+    coverages = [results.metrics["coverage"], *(band.coverage for band in results.by_band.values())]
+    assert {*coverages, results.change.metrics["coverage"]} == {Measure()}
+
+
+@pytest.mark.parametrize("name", ["hamd17", "diagnosis", "own"])
+def test_metrics_figures_and_the_card_follow_the_scale(table, summarized, tmp_path, name):
+    labels = {"hamd17": table.score * 2, "diagnosis": (table.score >= 10) * 1, "own": (1 + table.score / 6).round(1)}
+    data = summarized(
+        table.assign(score=labels[name]), write(tmp_path / "own.toml", OWN_SCALE) if name == "own" else name
+    )
+    dsg("train", data, "--out", tmp_path / "model", "--cv", 2, *SMALL)
+    printed = dsg("evaluate", tmp_path / "model", data, "--out", out := tmp_path / "out")
+    results, rows = read_results(out), pd.read_csv(out / "predictions.csv").sort_values(["person", "visit_number"])
+    scale, card = results.outcome, (tmp_path / "model/README.md").read_text()
+    assert results.scale == name and len(results.confusion) == len(scale.band_names) and np.sum(results.confusion) == 60
+    positive = rows.score >= {"hamd17": 8, "diagnosis": 1, "own": 2.5}[name]
+    chances = rows.prediction if name == "diagnosis" else rows.p_positive
+    assert results.metrics["auroc"].value == pytest.approx(metrics.roc_auc_score(positive, chances), abs=0.01)
+    assert results.metrics["brier"].value == pytest.approx(metrics.brier_score_loss(positive, chances), abs=1e-5)
+    assert ("ccc" in results.metrics) == ("| Severity" in card) == ("True band" in printed) == (name != "diagnosis")
+    assert all((out / file).exists() for file in FILES)
+    for text in (
+        card,
+        printed,
+        (out / "figures/calibration.svg").read_text(),
+        (out / "methods.md").read_text().partition("## Prompts")[0],
+    ):
+        assert "PHQ" not in text and "<b>" not in text
+
+    changes = rows.groupby("person")[["score", "prediction"]].diff().dropna()
+    assert (results.change.people, results.change.pairs) == (30, 30)
+    measured = {metric: results.change.metrics[metric].value for metric in ("r", "mae", "mae_of_no_change")}
+    assert list(measured.values()) == pytest.approx(
+        [changes.corr().iloc[0, 1], (changes.score - changes.prediction).abs().mean(), changes.score.abs().mean()],
+        abs=1e-4,
+    )
+
+
+def test_development_leaves_the_test_split_alone(tmp_path):
+    run = unpack(tmp_path / "released") / "local"
     arguments = ["evaluate", run / "model", run / "data", "--out", tmp_path]
     assert "trained on the people" in dsg(*arguments, "--split", "validation", fails=True)
     dsg(*arguments, "--cv", 2)
     rows = read_csv(tmp_path / "predictions.csv")
-    assert len(rows) == 48 and {row["split"] for row in rows} == {"train", "validation"}
+    assert len(rows) == 26 and {row["split"] for row in rows} == {"train", "validation"}
 
 
 def test_ablations_resume_and_call_no_llm(run, steady_server, tmp_path):
@@ -95,7 +280,9 @@ def test_the_ablation_finds_planted_signal_and_none_in_noise(steady_server, tmp_
     for name, (audio, video) in {"voice": (1, 0), "face": (0, 1)}.items():
         prepare(simulate_study(tmp_path / name, 200, 0, audio, video), data := tmp_path / f"{name}-data")
         dsg("summarize", data, *served_by(steady_server))
-        study = AblationStudy(data, TrainOptions(EMBEDDER, cv=2, epochs=8, architecture={"hidden_size": 32}))
-        measured[name] = {row.name: study.result(row, 0, tmp_path / "fits")["ccc"] for row in ABLATIONS[:3]}
+        study = AblationStudy(
+            SummarizedDataset.read(data), TrainOptions(EMBEDDER, cv=2, epochs=8, architecture={"hidden_size": 32})
+        )
+        measured[name] = {row.name: study.result(row, 0)["ccc"] for row in ABLATIONS[:3]}
     assert min(measured["voice"]["T"], measured["voice"]["A"], measured["face"]["V"]) > 0.5, measured
     assert max(abs(measured["voice"]["V"]), abs(measured["face"]["A"])) < 0.2, measured
