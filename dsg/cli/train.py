@@ -1,14 +1,12 @@
 """train a model on a summarised dataset; resumes"""
 
 import json
-import tempfile
-from pathlib import Path
 
 from ..presets import choose_preset
 from ..recipes import RECIPES
 from ..training.options import TrainOptions
 from .common import Options, Parser, add_embedder, add_out, add_preset, at_least, given_fields, is_main_process, say
-from .push import add_publishing_options, check_repository, push_model
+from .push import add_publishing_options, check_repository, evaluate_and_push
 
 
 def add_training_options(parser: Parser, recipes: bool = True) -> None:
@@ -59,9 +57,7 @@ def llm_of(data: str) -> str | None:
 
 def execute(options: Options) -> None:
     from modeling_dsg import DsgError
-    from modeling_dsg.store import cache_folder
 
-    from ..evaluation.run import Evaluation
     from ..hub.card import write_card
     from ..training.job import train
 
@@ -76,9 +72,5 @@ def execute(options: Options) -> None:
     if is_main_process() and (trained or not (out / "README.md").exists()):
         write_card(out)
     say(f"Model: {out}" if trained else f"{out} already holds this model.")
-    if "push_to_hub" in options and is_main_process():
-        evaluation = Evaluation(out, data, embedder=fitting.embedder)
-        if evaluation.cross_validation or "test" in evaluation.corpus.manifest.splits:
-            with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-                write_card(out, evaluation.run(Path(scratch)))
-        push_model(out, options)
+    if is_main_process():
+        evaluate_and_push(out, data, options)

@@ -13,7 +13,7 @@ from dsg.checkpoint.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
 from dsg.checkpoint.prediction import run_model, stages_disagree
 from dsg.recipes import RECIPES
 from dsg.training.fitting import Plan
-from dsg.training.intervals import conformal_margin, error_of_change
+from dsg.training.intervals import conformal_margin, error_of_change, fit_margins
 from dsg.training.loop import NetworkTrainer
 from dsg.training.options import TrainOptions
 from dsg.training.resuming import restore_state, save_state
@@ -155,6 +155,20 @@ def test_the_conformal_margin():
     assert conformal_margin(errors, persons) == 18
     assert conformal_margin(errors[:9], persons[:9]) == 9 and conformal_margin(errors[:8], persons[:8]) is None
     assert conformal_margin(np.append(errors, [-1.0] * 100), persons + ["0"] * 100) == 18
+
+
+def test_the_interval_leans_outwards_and_covers_every_band():
+    random, scale = np.random.default_rng(0), SCALES["phq9"]
+    scores = np.round(27 * random.beta(1, 2, 4000))
+    estimates = (4 + 0.55 * scores + random.normal(0, 2.5, 4000)).clip(0, 27)
+    below, above = fit_margins(estimates[:2000], scores[:2000], list(map(str, range(2000))), scale)
+    assert below[0] > above[0] and above[1] > below[1]
+    errors = scores - estimates
+    covered = (-np.interp(estimates, [0, 27], below) <= errors) & (errors <= np.interp(estimates, [0, 27], above))
+    bands = scale.band_index(scores[2000:])
+    assert min(covered[2000:][bands == band].mean() for band in range(5)) > 0.8
+    constant = np.abs(errors) <= conformal_margin(errors, range(4000))
+    assert constant[2000:][bands == 4].mean() < 0.6
 
 
 def test_the_error_of_change_leaves_out_what_a_persons_visits_share():
