@@ -1,6 +1,6 @@
 """How well the probabilities in a predictions.csv match what happened.
 
-python benchmarks/calibration.py DIR/predictions.csv
+python benchmarks/calibration.py DIR/predictions.csv [SCALE]
 """
 
 import sys
@@ -8,14 +8,14 @@ import sys
 import numpy as np
 import pandas as pd
 
-from modeling_dsg.scales import BAND_NAMES, band_index, is_positive
+from modeling_dsg.scales import load_scale
 
 if __name__ == "__main__":
-    rows = pd.read_csv(sys.argv[1]).dropna(subset="score")
-    by_band = rows[[f"p_{name.replace(' ', '_')}" for name in BAND_NAMES]].to_numpy()
+    rows, scale = pd.read_csv(sys.argv[1]).dropna(subset="score"), load_scale([*sys.argv, "phq9"][2])
+    by_band = rows[[f"p_{name.replace(' ', '_')}" for name in scale.band_names]].to_numpy()
     outcomes = {
-        "screening": (rows.p_positive.to_numpy(), is_positive(rows.score)),
-        "severity": (by_band.ravel(), np.eye(len(BAND_NAMES))[band_index(rows.score)].ravel()),
+        "screening": (rows.p_positive.to_numpy(), scale.is_positive(rows.score)),
+        "severity": (by_band.ravel(), np.eye(len(scale.band_names))[scale.band_index(rows.score)].ravel()),
     }
     for stage, (stated, happened) in outcomes.items():
         bins = pd.DataFrame({"stated": stated, "happened": happened}).groupby((5 * stated).astype(int).clip(max=4))

@@ -18,8 +18,8 @@ from datasets_dsg.folder import read_manifest, write_dataset
 from datasets_dsg.summaries.columns import with_summary_columns
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer
-from dsg.training.recipes import TrainOptions
-from dsg.training.run import train
+from dsg.training.options import TrainOptions
+from dsg.training.job import train
 
 PEOPLE, TURNS = 25, 20
 # A process starts with its parent's peak memory, so a small one stands between. Linux counts it in KiB.

@@ -26,8 +26,8 @@ from dsg.checkpoint.examples import Examples
 from dsg.checkpoint.folder import Checkpoint, predict
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer, summarize
-from dsg.training.recipes import TrainOptions
-from dsg.training.run import train
+from dsg.training.options import TrainOptions
+from dsg.training.job import train
 
 HELD_OUT_WORDING = Path(__file__).with_name("data") / "wording_en.toml"
 TESTED_PEOPLE, TRAINING_PEOPLE = range(36, 60), range(100, 180)

@@ -108,7 +108,9 @@ class DsgProcessor(ProcessorMixin):
         batch: Inputs = {"summaries": vectors.new_zeros(*given.shape, vectors.shape[1]), "summaries_mask": given}
         batch["summaries"][given] = vectors[len(turns) :]
         ratings = [row["item_probabilities"] for row in rows]
-        batch["ratings"], batch["ratings_mask"] = _stacked(ratings, max(map(len, ratings)) or len(ITEMS), RATING_OUTCOMES)
+        batch["ratings"], batch["ratings_mask"] = _stacked(
+            ratings, max(map(len, ratings)) or len(ITEMS), RATING_OUTCOMES
+        )
         if self.impression_size:
             impressions = [row["impression"] for row in rows]
             batch["impression"], batch["impression_mask"] = _stacked(impressions, 1, self.impression_size)

@@ -42,7 +42,6 @@ def describe_population(examples: Examples, centre: Floats) -> Population:
 
 def reasons_for_no_score(interview: Interview, similarity: float, record: TrainingRecord) -> list[str]:
     """Keys into the report's wording. Empty if the interview can be scored."""
-    if isinstance(record, dict): interview, record = Interview.from_row(interview), TrainingRecord.from_json(record)  # SHIM
     population, held_out = record.population, record.held_out
     too_few = population.people < FEWEST_PEOPLE
     too_short = _words(interview) < population.fewest_words

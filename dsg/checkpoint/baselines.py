@@ -8,7 +8,6 @@ import safetensors.numpy
 from modeling_dsg import DsgModel
 from modeling_dsg.blend import linear_features
 from modeling_dsg.scales import Scale
-from modeling_dsg.saving import BASELINES_FILE  # SHIM
 
 from .examples import Examples, batches
 from .linear import Floats, Linear, fit_ridge, variance_ratio
@@ -49,7 +48,6 @@ class Baselines:
         return cls(ridge, variance_ratio(examples.scores, ridge(features)), parts or {})
 
     def predict(self, examples: Examples, scale: Scale) -> dict[str, Floats]:
-        if isinstance(scale, int): scale = __import__("modeling_dsg").scales.SCALES["phq8" if scale == 24 else "phq9"]  # SHIM
         mean, ridge = self.ridge.intercept, self.ridge(mean_embeddings(examples))
         estimates = {
             "mean": np.full(len(examples), mean),
@@ -69,8 +67,6 @@ class Baselines:
         features = np.vstack([as_floats(linear_features(model.config, batch)) for batch in scaled])
         ends = model.scale.min_score, model.scale.max_score
         return {name: self.parts[name](features).clip(*ends) for name in PART_TITLES if name in self.parts}
-
-    load = classmethod(lambda cls, folder: cls.from_bytes((folder / BASELINES_FILE).read_bytes()))  # SHIM
 
     def to_bytes(self) -> bytes:
         numbers = np.array([self.ridge.intercept, self.stretch])

@@ -48,7 +48,6 @@ class Examples:
 
     @classmethod
     def encode(cls, interviews: Sequence[Interview], processor: DsgProcessor) -> "Examples":
-        interviews = typed(interviews)  # SHIM
         return cls(interviews, processor.encode([interview.row() for interview in interviews]))
 
     def __len__(self) -> int:
@@ -64,7 +63,3 @@ class Examples:
 
     def where(self, chosen: NDArray[np.bool_]) -> "Examples":
         return Examples(list(compress(self.interviews, chosen)), take(self.inputs, chosen))
-
-
-def typed(rows):  # SHIM
-    return [Interview.from_row(r, r.get("split", "")) if isinstance(r, dict) else r for r in rows]  # SHIM

@@ -130,21 +130,8 @@ class Checkpoint:
             for row, interview in enumerate(interviews)
         ]
 
-    @property
-    def training(self):  # SHIM
-        return self.model.config.training or {}
-
 
 def _baselines_of(model: DsgModel) -> Baselines:
     if BASELINES_FILE not in model.side_files:
         raise DsgError(f"{model.name_or_path} is incomplete: it lacks {BASELINES_FILE}. Copy or train it again.")
     return Baselines.from_bytes(model.side_files[BASELINES_FILE])
-
-
-def training_record(folder):  # SHIM
-    return (record := read_record(folder)) and record.as_json()  # SHIM
-
-
-def predict(model, inputs):  # SHIM
-    out = run_model(model, inputs)  # SHIM
-    return out | {"prediction": out["score"], "screening": out["screening"][:, 1]}  # SHIM

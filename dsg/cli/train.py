@@ -62,7 +62,9 @@ def execute(options: Options) -> None:
     from ..training.job import train
 
     if "start" in options and options.keys() & {"recipe", "config", "preset"}:
-        raise DsgError("--from keeps that model's recipe, architecture and embedder. Leave --recipe, --config and --preset out.")
+        raise DsgError(
+            "--from keeps that model's recipe, architecture and embedder. Leave --recipe, --config and --preset out."
+        )
     if "revision" in options and "start" not in options:
         raise DsgError("--revision is that of a --from model. Name the model, or leave it out.")
     data, out = options["data"], options["out"]

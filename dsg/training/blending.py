@@ -110,7 +110,9 @@ def adapt_blend(
     for held in folds:
         estimates[:, held] += fit_grouped_ridge(features[0, ~held], sizes, errors[~held])(features[:, held])
     correction = fit_grouped_ridge(features[0], sizes, errors)
-    _store(blend, weights=earlier.weights + correction.weights, intercept=earlier.intercept + correction(earlier.centre))
+    _store(
+        blend, weights=earlier.weights + correction.weights, intercept=earlier.intercept + correction(earlier.centre)
+    )
     compared = {"ridge_same_features": _rescaled_ridge(features[0], examples)}
     return Blended(estimates, _share(weighted[0], estimates[0] - weighted[0]), compared)
 

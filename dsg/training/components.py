@@ -53,7 +53,7 @@ def new_config(scale: Scale, processor: DsgProcessor, examples: Examples, archit
     sizes = {f"{name}_size": len(names) for name, names in processor.feature_names.items()}
     sizes |= {"text_size": examples.inputs["summaries"].shape[2], "impression_size": processor.impression_size}
     sizes["rated_items"] = min(examples.inputs["ratings"].shape[1], len(ITEMS))
-    config = DsgConfig(scale_definition=scale.definition, **sizes, **architecture)
+    config = DsgConfig(scale_definition=scale.definition, **sizes | architecture)
     config.use_findings = config.use_findings and bool(processor.found_by)
     if scale.is_binary:
         # Its two bands are the screening outcomes.

@@ -19,19 +19,13 @@ class Partition:
     # For each outer fold, which of them it tests. Empty without cross-validation.
     folds: list[NDArray[np.bool_]]
 
-    @property
-    def rows(self):  # SHIM
-        return [own.row() | {"split": own.split} for own in self.interviews]
-
 
 def has_official_folds(interviews: Sequence[Interview]) -> bool:
-    interviews = typed(interviews)  # SHIM
     return any(interview.test_folds for interview in interviews)
 
 
 def partition(interviews: Sequence[Interview], manifest: Manifest, cv: int | None) -> Partition:
     """A test split that the source gave is never used. One that `prepare` drew joins cross-validation."""
-    interviews = typed(interviews)  # SHIM
     keeps_test = manifest.splits_given or not cv
     used = [own for own in interviews if own.score is not None and not (keeps_test and own.split == "test")]
     if not used:
@@ -50,8 +44,3 @@ def partition(interviews: Sequence[Interview], manifest: Manifest, cv: int | Non
     fold_of = person_folds([own.person for own in used], cv, "outer")
     # Within a fold there is no validation split: all the other people train.
     return Partition([replace(own, split="train") for own in used], [fold_of == fold for fold in range(cv)])
-
-
-from ..checkpoint.examples import typed  # noqa: E402 # SHIM
-def people_digest(rows):  # SHIM
-    return __import__("dsg.checkpoint").checkpoint.people_digest(typed(rows))  # SHIM

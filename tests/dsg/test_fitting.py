@@ -183,7 +183,13 @@ def test_the_error_of_change_leaves_out_what_a_persons_visits_share():
 
 @pytest.mark.parametrize(
     ("low", "high", "p_positive", "band", "expected"),
-    [(5, 14, 0.3, 2, False), (5, 14, 0.7, 1, False), (2, 9, 0.7, 1, True), (10, 20, 0.3, 2, True), (5, 14, 0.7, 3, True)],
+    [
+        (5, 14, 0.3, 2, False),
+        (5, 14, 0.7, 1, False),
+        (2, 9, 0.7, 1, True),
+        (10, 20, 0.3, 2, True),
+        (5, 14, 0.7, 3, True),
+    ],
 )
 def test_stages_disagree_only_beyond_the_interval(low, high, p_positive, band, expected):
     assert stages_disagree(SCALES["phq9"], low, high, p_positive, np.eye(5)[band]) == expected

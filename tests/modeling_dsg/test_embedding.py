@@ -65,7 +65,9 @@ def test_a_model_that_cannot_be_had_or_cannot_fit_is_named(monkeypatch):
 
 def test_a_copy_without_its_pooling_is_refused(tmp_path):
     source = find_pretrained(EMBEDDER)
-    copy = shutil.copytree(source.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("1_Pooling", "*.safetensors"))
+    copy = shutil.copytree(
+        source.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("1_Pooling", "*.safetensors")
+    )
     with pytest.raises(DsgError, match="lacks 1_Pooling"):
         Embedder(replace(source, folder=copy))
     recorded = {"name": source.name, "revision": source.revision, "pooling": "lasttoken"}

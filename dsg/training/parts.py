@@ -1,3 +1,0 @@
-"""Until its callers use `job`."""
-
-new_accelerator = new_config = None
