@@ -1,0 +1,119 @@
+"""open a local page on which a clinician checks, corrects and signs reports"""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .common import Options, Parser, add_embedder, add_preset, at_least, given_fields, load_libraries, say
+from .prepare import add_interview_options
+from .summarize import add_llm_options, llm_options
+
+if TYPE_CHECKING:
+    from ..assessment.assessor import Assessor
+    from ..review.workspace import Workspace
+
+LIGHT = True
+# Where nothing names a model. It runs on any clinician's machine.
+UPLOAD_PRESET = "small"
+
+
+def add_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="DIR", type=Path, help="a run, or a folder of reports")
+    add("--reviewer", metavar="NAME", help="saved with each correction (default: the page asks)")
+    add("--port", metavar="N", type=at_least(1), help="default: any free one")
+    add("--no-browser", action="store_true", help="only print the address")
+    add("--export", metavar="OUT", type=Path, help="write labels.csv and agreement.csv into this folder, and stop")
+    add("--model", help="for new interviews, like the options below, which are those of assess (default: the run's)")
+    add("--revision", help="a branch, tag or commit of a model on the Hub")
+    for add_more in (add_preset, add_embedder, add_interview_options, add_llm_options):
+        add_more(parser)
+
+
+def execute(options: Options) -> None:
+    finish_import = _postpone_import("modeling_dsg")
+    from ..review.workspace import Workspace
+
+    workspace = Workspace(options["folder"])
+    if "export" in options:
+        _export(workspace, options["export"])
+    else:
+        _serve(workspace, partial(_assessor, workspace, options, finish_import), options)
+
+
+def _postpone_import(name: str) -> Callable[[], None]:
+    """Make a package's modules importable without running its `__init__`, until the result is called.
+
+    `modeling_dsg` registers itself with transformers there, which takes seconds that only a new interview needs.
+    """
+    spec = None if name in sys.modules else find_spec(name)
+    if spec is None or spec.loader is None:
+        return lambda: None
+    sys.modules[name] = package = module_from_spec(spec)
+    return partial(spec.loader.exec_module, package)
+
+
+def _export(workspace: "Workspace", out: Path) -> None:
+    from datasets_dsg.outputs import OutputFolder
+    from modeling_dsg.errors import DsgError
+    from modeling_dsg.store import digest
+
+    from ..review.labels import ALL_ITEMS, TABLES, agreement, all_labels, tables
+
+    labels = all_labels(workspace.reviews())
+    if problems := workspace.unreadable():
+        raise DsgError("\n".join(problems))
+    if not labels:
+        raise DsgError(f"Nobody has reviewed the reports in {workspace.path} yet. Leave --export out to begin.")
+    source, written = digest(str(workspace.path.resolve())), tables(labels)
+    with OutputFolder(out) as folder:
+        folder.check(TABLES, source)
+        folder.remove(set(TABLES) - set(written))
+        for name, table in written.items():
+            folder.write(name, table, source)
+    say(f"{len(labels):,} human labels are in {out / TABLES[0]}")
+    for row in agreement(labels):
+        if row.about == ALL_ITEMS:
+            say(f"On signed interviews, reviewers agree with the model on {row.agreed:,} of {row.labels:,} items.")
+
+
+def _serve(workspace: "Workspace", make_assessor: Callable[[], "Assessor"], options: Options) -> None:
+    import webbrowser
+
+    from ..review.server import ReviewServer
+
+    server = ReviewServer(workspace, make_assessor, options.get("port", 0), options.get("reviewer", "").strip())
+    say(f"Reviewing {workspace.path}. Open this address, which works once and only on this machine:")
+    say(f"  {server.address}\nEach correction is saved at once. Ctrl-C stops the page.")
+    if "no_browser" not in options and sys.stdout.isatty():
+        threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        server.run()
+
+
+def _assessor(workspace: "Workspace", options: Options, finish_import: Callable[[], None]) -> "Assessor":
+    finish_import()
+    load_libraries()
+    from datasets_dsg import ReadOptions
+
+    from ..assessment.assessor import Assessor
+    from ..checkpoint import read_record
+    from ..report.folder import REPORTS
+
+    settings = given_fields(options, ReadOptions) | llm_options(options)
+    settings |= {name: options.get(name) for name in ("model", "embedder", "revision")}
+    folder = workspace.path.resolve()
+    if not settings["model"] and folder.name == REPORTS and read_record(folder.parent / "model"):
+        settings["model"] = folder.parent / "model"
+    if not (settings["model"] or settings["preset"] or "llm" in settings):
+        settings["preset"] = UPLOAD_PRESET
+    # A forgotten option must not bring names into a study that has none.
+    if any(entry.redacted for entry in workspace.entries()):
+        settings["redact"] = True
+    say(f"New interviews are assessed with {settings['model'] or settings.get('llm') or settings['preset']}.")
+    return Assessor.from_pretrained(keep_failed="keep_failed" in options, **settings)

@@ -1,0 +1,207 @@
+"""Interviews that are dropped on the page. One thread reads and assesses them, and only it loads any model."""
+
+import secrets
+import shutil
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+
+from datasets_dsg import limits
+from datasets_dsg.attribution import Speaker, UnclearSpeakers
+from datasets_dsg.options import ReadOptions
+from modeling_dsg.errors import DsgError
+from modeling_dsg.store import digest
+
+from ..assessment.failures import as_problem
+from ..report import ReportFolder
+from ..report.corrections import Name
+from .decisions import Refused
+from .workspace import UPLOADS_FOLDER, Workspace
+
+if TYPE_CHECKING:
+    from ..assessment.assessor import Assessor
+
+AssessorFactory = Callable[[], "Assessor"]
+UPLOAD_BYTES = 1024 * limits.MIB
+_INCOMING = ".incoming-"
+_LONGEST_NAME_BYTES = 200
+Stage = Literal["reading", "asking", "waiting", "findings", "summaries", "score", "done", "failed"]
+
+
+class Answer(BaseModel):
+    name: Name
+    # Speakers' names, of which one person may have several.
+    participant: list[str] = []
+    # Of a recording; 0 if only the participant speaks.
+    channel: Annotated[int, Field(ge=0, le=2)] = 0
+    unnamed: Literal["previous", "participant", "other"] | None = None
+
+
+@dataclass
+class Upload:
+    token: str
+    path: Path
+    name: str
+    stage: Stage = "reading"
+    is_recording: bool = False
+    # Those with a name.
+    speakers: tuple[Speaker, ...] = ()
+    has_unnamed_words: bool = False
+    problem: str = ""
+
+    def options(self, given: ReadOptions, answer: Answer) -> ReadOptions:
+        """Whoever was not ticked is somebody else."""
+        return replace(
+            given,
+            participant=answer.participant or None,
+            interviewer=[own.name for own in self.speakers if own.name not in answer.participant],
+            participant_only=not (answer.participant or answer.channel),
+            participant_channel=answer.channel or None,
+            unnamed=answer.unnamed or given.unnamed,
+        )
+
+
+def kept_folder(reports: Path, interview_id: str) -> Path:
+    """Where a dropped recording stays, so that it can be played. A transcript is not kept."""
+    return reports / UPLOADS_FOLDER / digest(interview_id)
+
+
+def remove_abandoned(reports: Path) -> None:
+    """Files that were still waiting when a server was killed."""
+    for folder in (reports / UPLOADS_FOLDER).glob(f"{_INCOMING}*"):
+        with suppress(Timeout), FileLock(folder / ".lock", timeout=0):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class Uploads:
+    def __init__(self, workspace: Workspace, make_assessor: AssessorFactory) -> None:
+        self._workspace, self._assessor = workspace, cache(make_assessor)
+        self._uploads: dict[str, Upload] = {}
+        self._incoming = workspace.path / UPLOADS_FOLDER / f"{_INCOMING}{secrets.token_hex(4)}"
+        self._in_use = FileLock(self._incoming / ".lock", thread_local=False)
+        self._jobs: SimpleQueue[tuple[Upload, Answer | None]] = SimpleQueue()
+        remove_abandoned(workspace.path)
+        # A daemon, so that Ctrl-C need not wait for a model.
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def newest_first(self) -> list[Upload]:
+        return list(self._uploads.values())[::-1]
+
+    def check(self, file_name: str, size: int) -> None:
+        is_plain = Path(file_name).name == file_name and file_name.isprintable() and "\\" not in file_name
+        if not is_plain or not file_name.strip(". ") or len(file_name.encode()) > _LONGEST_NAME_BYTES:
+            raise Refused("file_name", 422, name=file_name)
+        if size > UPLOAD_BYTES:
+            raise Refused("too_large", 413, name=file_name, limit=UPLOAD_BYTES // limits.MIB)
+
+    def reserve(self, file_name: str) -> Upload:
+        """A private place to receive the file. Follow it with `start` or `discard`."""
+        token = secrets.token_hex(8)
+        for folder in (self._incoming.parent, self._incoming):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        self._in_use.acquire()
+        (self._incoming / token).mkdir(mode=0o700)
+        upload = Upload(token, self._incoming / token / file_name, Path(file_name).stem)
+        upload.path.touch(mode=0o600)
+        return upload
+
+    def start(self, upload: Upload) -> None:
+        self._uploads[upload.token] = upload
+        self._jobs.put((upload, None))
+
+    def answer(self, token: str, answer: Answer) -> None:
+        upload = self._at_rest(token, "asking")
+        named = {speaker.name for speaker in upload.speakers}
+        if not set(answer.participant) <= named or (named and not answer.participant):
+            raise Refused("choose_speaker", 422)
+        busy = [own.name for own in self.newest_first() if own.stage not in ("reading", "asking", "done", "failed")]
+        taken = {name.casefold() for name in [*busy, *(entry.id for entry in self._workspace.entries())]}
+        if answer.name.casefold() in taken:
+            raise Refused("name_taken", name=answer.name)
+        upload.speakers = tuple(replace(own, is_participant=own.name in answer.participant) for own in upload.speakers)
+        upload.name, upload.stage = answer.name, "waiting"
+        self._jobs.put((upload, answer))
+
+    def dismiss(self, token: str) -> None:
+        self.discard(self._at_rest(token, "asking", "done", "failed"))
+        del self._uploads[token]
+
+    def discard(self, upload: Upload) -> None:
+        shutil.rmtree(self._incoming / upload.token, ignore_errors=True)
+
+    def close(self) -> None:
+        self._in_use.release(force=True)
+        shutil.rmtree(self._incoming, ignore_errors=True)
+
+    def _at_rest(self, token: str, *stages: Stage) -> Upload:
+        if token not in self._uploads or self._uploads[token].stage not in stages:
+            raise Refused("changed_elsewhere")
+        return self._uploads[token]
+
+    def _work(self) -> None:
+        while True:
+            upload, answer = self._jobs.get()
+            try:
+                # First, since it loads the libraries that the later imports need.
+                self._assessor()
+                stage = self._find_speakers(upload) if answer is None else self._assess(upload, answer)
+            except Exception as error:
+                upload.problem, stage = str(as_problem(error)), "failed"
+            # The reviewer knows the file by its name.
+            upload.problem = upload.problem.replace(str(upload.path), upload.path.name)
+            if stage != "asking":
+                self.discard(upload)
+            upload.stage = stage
+
+    def _find_speakers(self, upload: Upload) -> Stage:
+        from datasets_dsg.reading import read_interview
+        from datasets_dsg.recordings.files import is_recording
+
+        upload.is_recording = is_recording(upload.path)
+        try:
+            # A recording names nobody, and is transcribed only once it is known whose sound to take.
+            found = None if upload.is_recording else read_interview(upload.path, self._assessor().reading).attribution
+            speakers = found.speakers if found else ()
+        except UnclearSpeakers as unclear:
+            if not unclear.option:
+                raise
+            speakers = unclear.speakers
+        upload.speakers = tuple(speaker for speaker in speakers if speaker.name)
+        return "asking"
+
+    def _assess(self, upload: Upload, answer: Answer) -> Stage:
+        from datasets_dsg.reading import read_interview
+
+        from ..assess import write_reports
+
+        try:
+            interview = read_interview(upload.path, upload.options(self._assessor().reading, answer), upload.name)
+        except UnclearSpeakers as unclear:
+            if unclear.option != "unnamed" or answer.unnamed:
+                raise
+            upload.has_unnamed_words = True
+            return "asking"
+        kept = kept_folder(self._workspace.path, upload.name)
+        if upload.is_recording:
+            kept.mkdir(mode=0o700, exist_ok=True)
+            upload.path = upload.path.replace(kept / upload.path.name)
+        reported = None
+        try:
+            sources, reports = [(upload.path, interview)], ReportFolder(self._workspace.path)
+            reported = write_reports(self._assessor(), sources, reports, lambda stage: setattr(upload, "stage", stage))
+        finally:
+            if not (reported and reported.ids):
+                upload.path.unlink(missing_ok=True)
+        if not reported.ids:
+            raise DsgError("\n".join(reported.problems))
+        # A report without a score still carries its flag.
+        upload.problem = "\n".join(reported.problems)
+        return "done"

@@ -1,0 +1,297 @@
+"""The review page in Chromium, as a clinician uses it."""
+
+import json
+import re
+import shutil
+import threading
+import wave
+from contextlib import contextmanager
+
+import pytest
+from axe_playwright_python.base import AXE_SCRIPT
+from playwright.sync_api import expect, sync_playwright
+
+from dsg import Assessor
+from dsg.report.corrections import CorrectionStore
+from tests.support.helpers import read_csv, served_by, start, wait_until, write
+from tests.support.reports import scored
+from tests.support.review import report, serving, write_run
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
+expect.set_options(timeout=120_000)
+MARKUP = "<img src=x onerror=alert(1)> </p></script> {{ 7 * 7 }}"
+CHINESE = (("睡眠怎么样？", "[总是半夜醒来，再也睡不着。|sleep+][有时候觉得不如死了算了。|self_harm+thoughts]"),)
+TALK = """Kim: How have you been since we last spoke about all of this?
+Sam: Not good at all. I have been thinking about killing myself.
+Kim: And how is your sleep these days?
+Sam: I lie awake for hours every night.
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """It must end with no script error, and no request to anywhere else."""
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.set_default_timeout(120_000)
+    page, errors, requests = context.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("dialog", lambda alert: (errors.append(alert.message), alert.dismiss()))
+    context.on("request", lambda request: requests.append(request.url))
+    yield page
+    context.close()
+    assert not errors and all(re.match(r"(blob:)?http://127\.0\.0\.1:", address) for address in requests)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with wave.open(str(tmp_path / "ada.wav"), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(2 * 8000 * 9))
+    reports = scored(report("ada"), 14, 9, 20), report("bo", ((MARKUP, f"A\r\nB [{MARKUP}|mood+] so tired"),))
+    return write_run(tmp_path / "run", *reports, recording=tmp_path / "ada.wav")
+
+
+def open_interview(page, address, name):
+    page.goto(address)
+    page.get_by_role("link", name=name, exact=True).click()
+    expect(page.locator(".step:visible")).to_have_count(1)
+
+
+def press(page, *keys, then=None):
+    """`then` is what the one visible step says afterwards."""
+    for key in keys:
+        page.keyboard.press(key)
+    expect(page.locator("main[aria-busy]")).to_have_count(0)
+    if then:
+        expect(page.locator("dialog[open]")).to_have_count(0)
+        expect(page.locator(".step:visible")).to_contain_text(then)
+
+
+def select(page, turn, words):
+    page.evaluate(
+        """([turn, words]) => {
+          const node = [...document.querySelector(`.words[data-turn="${turn}"]`).childNodes].at(-1);
+          const start = node.data.indexOf(words);
+          getSelection().setBaseAndExtent(node, start, node, start + words.length);
+        }""",
+        [turn, words],
+    )
+
+
+def test_a_whole_review_by_keyboard(page, folder):
+    with serving(folder) as server:
+        page.goto(server.address)
+        page.keyboard.press("Enter")
+        expect(page.locator(".step:visible")).to_contain_text("I wish I would not wake up")
+        press(page, "a")
+        page.keyboard.type("Dr Lee")
+        press(page, "Enter", then="The flag is still open")
+        press(page, "s", then="Resolve the flag before you sign off")
+        press(page, "r")
+        page.keyboard.type("Rang her, and agreed a safety plan.")
+        press(page, "Enter", then="I feel flat")
+        press(page, "x", then="My sister")
+        press(page, "u", then="I feel flat")
+        press(page, "a", then="My sister")
+        press(page, "x", then="I eat well")
+        press(page, "c", "Tab", "ArrowUp", "Enter", then="Sign off")
+        # Turn 2 starts with a character that JavaScript counts twice.
+        press(page, "f", "Control+a", "2", "Tab", "Control+End", *["Shift+ArrowLeft"] * 12, "Tab", "7")
+        press(page, "Enter", then="when I read.")
+        press(page, "4", "ArrowUp", "Enter", then="when I read.")
+        expect(page.locator("#item-energy")).to_contain_text("Denied")
+        press(page, "n")
+        page.keyboard.type("See again in a week.")
+        press(page, "Enter", then="when I read.")
+        press(page, "s", "Enter", then="Signed off")
+        expect(page.locator(".headline b")).to_have_text("14")
+        page.emulate_media(media="print")
+        printed = page.inner_text("body")
+        assert all(
+            part in printed for part in ("Signed off by Dr Lee", "Rejected by Dr Lee", "safety plan", "in a week")
+        )
+        assert "Undo" not in printed
+        page.emulate_media(media="screen")
+        press(page, "Enter")
+        expect(page.locator("h1")).to_contain_text("bo")
+    row = read_csv(folder / "screen.csv")[0]
+    statuses = [row[f"reviewer_item_{name}"] for name in ("mood", "sleep", "energy", "appetite", "concentration")]
+    assert statuses == ["reported", "not discussed", "denied", "not discussed", "reported"]
+    added = [own.change for own in CorrectionStore(folder / "reports").read("ada") if own.change.action == "add"]
+    assert [(own.words, own.time) for own in added] == [("I eat well enough.", "past"), ("when I read.", "now")]
+
+
+def test_selected_words_become_a_finding_and_markup_stays_text(page, folder):
+    pytest.importorskip("av")
+    with serving(folder, reviewer=MARKUP) as server:
+        open_interview(page, server.address, "bo")
+        select(page, 1, "so tired")
+        page.click("#add-here")
+        page.select_option("[name=item]", "energy")
+        press(page, "Enter", then="so tired")
+        page.click("#note")
+        page.fill("#note-dialog textarea", MARKUP)
+        press(page, "Enter", then="so tired")
+        assert page.locator("mark").all_inner_texts() == [MARKUP, "so tired"] and page.locator("img").count() == 0
+        assert page.inner_text("#remarks").count(MARKUP) == 2
+        with page.expect_request(re.compile("^blob:")):
+            press(page, "p")
+        expect(page.locator(".step:visible .play")).to_have_attribute("aria-pressed", "false")
+        assert page.inner_text("#problem") == ""
+
+
+@contextmanager
+def command(*arguments):
+    """The real command, killed without warning. Yields its address, the process, and what it imported to start."""
+    process = start("-X", "importtime", "-m", "dsg", "review", *arguments)
+    try:
+        imported = set()
+        for line in process.stdout:
+            if line.strip().startswith("http://"):
+                break
+            imported.add(line.rpartition("|")[2].strip())
+        yield line.strip(), process, imported
+    finally:
+        process.kill()
+        process.wait()
+
+
+def test_corrections_survive_a_crash_and_the_page_starts_without_a_model(page, folder):
+    with command(folder, "--reviewer", "Dr Lee") as (address, _, imported):
+        assert "starlette" in imported and not imported & {"torch", "transformers", "datasets", "pandas", "scipy"}
+        open_interview(page, address, "ada")
+        press(page, "a", then="The flag is still open")
+    press(page, "n")
+    page.keyboard.type("Typed while it was down.")
+    press(page, "Enter")
+    expect(page.locator("#note-dialog .problem")).to_contain_text("was not saved")
+    expect(page.locator("#note-dialog textarea")).to_have_value("Typed while it was down.")
+
+    with command(folder) as (address, process, _):
+        open_interview(page, address, "ada")
+        expect(page.locator("#history li")).to_contain_text(["Confirmed"])
+        wait_until(lambda: "Dr Lee" in (folder / "reports/ada.html").read_text("utf-8"), process)
+
+
+def test_a_tab_that_is_behind_is_told_so_and_keeps_what_was_typed(page, folder):
+    with serving(folder, reviewer="Dr Lee") as server:
+        open_interview(page, server.address, "ada")
+        press(page, "r")
+        page.keyboard.type("Rang her.")
+        other = page.context.new_page()
+        other.goto(page.url)
+        press(other, "a", then="The flag is still open")
+        press(page, "Enter")
+        expect(page.locator("#resolve-dialog .problem")).to_contain_text("another tab")
+        press(page, "Enter", then="I feel flat")
+        expect(page.locator("#history li")).to_contain_text(["Rang her.", "Confirmed"])
+
+
+def drop(page, name, text):
+    files = (
+        "([name, text]) => { const drop = new DataTransfer(); drop.items.add(new File([text], name)); return drop; }"
+    )
+    page.dispatch_event("main", "drop", {"dataTransfer": page.evaluate_handle(files, [name, text])})
+
+
+def violations(page):
+    """Of WCAG 2.2 at levels A and AA, contrast among them, and sideways scrolling."""
+    page.evaluate(AXE_SCRIPT)
+    found = page.evaluate("axe.run({runOnly: ['wcag2a', 'wcag2aa', 'wcag21a', 'wcag21aa', 'wcag22aa']})")["violations"]
+    too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
+    return [(own["id"], own["nodes"][0]["html"], own["nodes"][0]["failureSummary"]) for own in found] + [
+        "wide"
+    ] * too_wide
+
+
+def test_a_dropped_interview_is_asked_about_assessed_and_queued(page, folder, steady_server, tmp_path):
+    """With the real command, which loads its libraries only now."""
+    with command(folder, *served_by(steady_server)) as (address, process, _):
+        # Its list of imports would fill the pipe.
+        threading.Thread(target=process.stdout.read, daemon=True).start()
+        page.goto(address)
+        drop(page, "ada.txt", TALK)
+        page.get_by_label("Sam").check()
+        page.get_by_label("Kim").uncheck()
+        page.get_by_role("button", name="Assess").click()
+        expect(page.locator("#problem")).to_contain_text("already an interview named ada")
+        page.set_input_files("#file", write(tmp_path / "broken.json", "{"))
+        expect(page.locator(".upload .problem")).to_contain_text("broken.json")
+        assert str(folder) not in page.inner_text("main") and violations(page) == []
+        page.get_by_label("Name for this interview").fill("cy")
+        page.get_by_role("button", name="Assess").click()
+        expect(page.locator(".stages [aria-current]")).to_be_visible()
+        page.get_by_role("link", name="Review cy").click()
+        expect(page.locator(".said .words")).to_contain_text(["Not good at all.", "I lie awake"])
+        expect(page.locator("#flag")).to_be_visible()
+        assert not list((folder / "reports/uploads").rglob("*.txt"))
+    assert "cy.html" in (folder / "reports/index.html").read_text("utf-8")
+
+
+def test_a_file_that_leaves_its_speakers_open_is_asked_about_until_it_does_not(page, folder, steady_server):
+    turns = [("Kim", "How have you been?"), ("Sam", "Tired."), ("", "And are you sleeping at all?"), ("Sam", "No.")]
+    cues = json.dumps([{"text": text} | ({"speaker": name} if name else {}) for name, text in turns])
+    with serving(folder, lambda: Assessor(llm="openai:stand-in", base_url=steady_server.url)) as server:
+        page.goto(server.address)
+        drop(page, "diary.txt", "I have been low all week.")
+        page.get_by_label("Every word in it is the participant's").wait_for()
+        page.get_by_role("button", name="Discard").click()
+        expect(page.locator(".upload")).to_have_count(0)
+        drop(page, "gaps.json", cues)
+        page.get_by_label("Sam").check()
+        page.get_by_role("button", name="Assess").click()
+        page.get_by_label("Somebody else's").check()
+        page.get_by_role("button", name="Assess").click()
+        page.get_by_role("link", name="Review gaps").click()
+        expect(page.locator(".said .words")).to_have_text(["Tired.", "No."])
+        drop(page, "call.wav", "Not sound.")
+        page.get_by_label("On the left channel").check()
+        page.get_by_role("button", name="Assess").click()
+        expect(page.locator(".upload .problem")).to_contain_text("call.wav")
+        assert not [path for path in (folder / "reports/uploads").rglob("*") if path.suffix and path.is_file()]
+
+
+def test_the_queue_searches_as_one_types(page, folder):
+    with serving(folder) as server:
+        page.goto(server.address)
+        page.keyboard.type("/so tired")
+        expect(page.locator(".interview")).to_have_text(["bo"])
+        page.keyboard.press("Enter")
+        expect(page.locator(".interview")).to_be_focused()
+        page.get_by_label("Search").fill("")
+        expect(page.locator(".interview")).to_have_text(["ada", "bo"])
+        page.locator("h1").click()
+        press(page, "j", "j", "Enter")
+        expect(page.locator("h1")).to_contain_text("bo")
+
+
+@pytest.mark.parametrize(("width", "name"), [(1280, "ada"), (768, "mei"), (320, "ada")])
+def test_every_screen_meets_wcag_aa(page, folder, width, name):
+    write_run(folder, report("mei", CHINESE))
+    page.set_viewport_size({"width": width, "height": 900})
+    with serving(folder, reviewer="Dr Lee") as server:
+        page.goto(server.address)
+        assert violations(page) == []
+        open_interview(page, server.address, name)
+        assert page.get_attribute("html", "lang") == {"ada": "en", "mei": "zh"}[name] and violations(page) == []
+        for key in ("f", "1", "?") if width == 1280 else ("f",):
+            press(page, key)
+            assert violations(page) == []
+            press(page, "Escape")
+        press(page, "x")
+        expect(page.locator("#step-flag")).to_be_visible()
+        press(page, "r", "x", "Enter")
+        expect(page.locator("dialog[open]")).to_have_count(0)
+        expect(page.locator(".step:visible .confirm")).to_be_visible()
+        press(page, "s", "Enter")
+        expect(page.locator(".heading .signed")).to_be_visible()
+        assert violations(page) == []
+        press(page, "l")
+        expect(page.locator("table")).to_be_visible()
+        assert violations(page) == []

@@ -1,0 +1,73 @@
+"""A folder of invented reports, and the review page over it."""
+
+import re
+import threading
+from contextlib import contextmanager
+
+import httpx2
+
+from datasets_dsg.finding import Finding, Findings
+from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.released_files import DATASET
+from dsg.assessment.build import build_assessment
+from dsg.report import ReportFolder
+from dsg.review.server import ReviewServer
+from dsg.review.workspace import Workspace
+
+_FINDING = re.compile(r"\[(.+?)\|(\w+)([-+<])(\w*)\]", re.DOTALL)
+ADA = (
+    ("How have you been?", "Not great. [I feel flat most of the day.|mood+] [My sister sleeps badly.|sleep+]"),
+    ("And your appetite?", "🙂 [I eat well enough.|appetite-] I lose the thread when I read."),
+    ("Any thoughts of death?", "[Some nights I wish I would not wake up.|self_harm+thoughts]"),
+)
+
+
+def report(name, turns=ADA, **fields):
+    """Turns are (question, answer). In an answer, `[words|item+level]` is a finding: + reported, - denied, < past."""
+    spoken, found = [], []
+    for number, (question, marked) in enumerate(turns, 1):
+        for match in _FINDING.finditer(marked):
+            words, item, sign, level = match.groups()
+            start = len(_FINDING.sub(r"\1", marked[: match.start()]))
+            status, time = "denied" if sign == "-" else "reported", "past" if sign == "<" else "now"
+            found.append(Finding(number, start, start + len(words), item, status, time, 0.9, level or "none"))
+        spoken.append(Turn(_FINDING.sub(r"\1", marked), question, 2.0 * number, 2.0 * number + 1))
+    findings = Findings(tuple(found), (), (0.0,) * 9, "{}")
+    interview = Interview(spoken, id=name, findings=findings, **{"person": name} | fields)
+    return build_assessment(interview, withheld=["no_model"])
+
+
+def write_run(folder, *reports, recording=None):
+    """As `dsg screen` does, also over an earlier run."""
+    with OutputFolder(folder) as run, ReportFolder(folder / "reports", run) as written:
+        for own in reports:
+            written.add(own, DATASET, recording)
+        written.refresh()
+    return folder
+
+
+def no_assessor():
+    raise AssertionError("Reviewing must load no model.")
+
+
+@contextmanager
+def serving(folder, make_assessor=no_assessor, reviewer=""):
+    server = ReviewServer(Workspace(folder), make_assessor, reviewer=reviewer)
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        yield server
+    finally:
+        server.stop()
+        thread.join()
+
+
+@contextmanager
+def client_of(address):
+    """It has opened the printed address, and sends an Origin as a browser does."""
+    url = httpx2.URL(address)
+    headers = {"Origin": f"http://{url.host}:{url.port}"}
+    with httpx2.Client(base_url=address.partition("?")[0], headers=headers, trust_env=False, timeout=60) as client:
+        assert client.get(address).status_code == 303
+        yield client
