@@ -11,8 +11,8 @@ from datasets import Dataset, DatasetDict, Features, List, Value
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
-from .. import findings as finders
 from ..finding import Findings
+from ..findings import Finder
 from ..findings.columns import FINDING_FEATURES
 from ..folder import with_columns
 from ..interview import Interview, Turn
@@ -99,7 +99,7 @@ class Summarizer:
 
     def with_findings(self, interviews: Sequence[Interview], may_ask: bool = True) -> list[Interview]:
         unread = [interview for interview in interviews if interview.findings is None]
-        found = iter(finders.Finder(self.options if may_ask else None).find(unread) if unread else [])
+        found = iter(Finder(self.options if may_ask else None).find(unread) if unread else [])
         return [own if own.findings else replace(own, findings=next(found)) for own in interviews]
 
     def _passages(self, interview: Interview) -> list[Passage]:

@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 
+from . import finder_replies
 from .server import LoopbackServer
 
 
@@ -28,6 +29,8 @@ def turns_in(prompt):
 def plausible_reply(body):
     """Depends on the transcript alone: summaries repeat the start of it, and ratings follow one phrase."""
     prompt = prompt_of(body)
+    if (findings := finder_replies.reply(body)) is not None:
+        return completion(json.dumps(findings))
     if "summary_note" in prompt:
         return completion(json.dumps(_summaries(turns_in(prompt))))
     if "claim's number" in prompt:
