@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 
 from datasets_dsg.findings import Finder
 from datasets_dsg.interview import Interview
+from datasets_dsg.options import ReadOptions
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.reading import find_recording
 from datasets_dsg.released_files import DATASET
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 class Screening:
-    """The dataset in `out`, with a report and a row of screen.csv for each of its interviews.
+    """A dataset, with a report and a row of screen.csv in `out` for each of its interviews.
 
     Making one checks everybody for self-harm on this machine and names the flagged, before anything that can fail.
 
@@ -37,9 +38,9 @@ class Screening:
         source: What the dataset was prepared from, in which recordings are looked for.
     """
 
-    def __init__(self, out: OutputFolder, source: Path) -> None:
-        self.out, self.source = out, source
-        self.dataset, self.reports = DatasetFolder(out.path / DATA), ReportFolder(out.path / REPORTS, out)
+    def __init__(self, out: OutputFolder, dataset: DatasetFolder, source: Path, reading: ReadOptions) -> None:
+        self.out, self.dataset, self.source, self.reading = out, dataset, source, reading
+        self.reports = ReportFolder(out.path / REPORTS, out)
         self.redacted = bool(self.dataset.manifest.redacted)
         self._named = ""
         interviews = self.dataset.interviews
@@ -51,7 +52,9 @@ class Screening:
         return [interview.id for interview in self.dataset.interviews]
 
     def add_findings(self, finder: Finder) -> None:
-        if self.dataset.add_findings(finder):
+        has_changed = self.dataset.add_findings(finder)
+        finder.free()
+        if has_changed:
             self._raise_flags([replace(interview, summaries=None) for interview in self.dataset.interviews])
 
     def key(self, *inputs: object) -> str:
@@ -74,13 +77,15 @@ class Screening:
             self._named = named
             logger.warning(named)
         with self.reports:
-            shown = {entry.id: entry.gravity for entry in self.reports.entries() if self.reports.is_of_dataset(entry)}
+            shown = {entry.id: entry for entry in self.reports.entries() if self.reports.is_of_dataset(entry)}
             if departed := shown.keys() - gravities.keys():
                 self.reports.remove(departed, keep_changed=True)
             needed = [
                 own
                 for own in interviews
-                if own.id not in shown or GRAVITIES.index(gravities[own.id]) < GRAVITIES.index(shown[own.id])
+                if own.id not in shown
+                or GRAVITIES.index(gravities[own.id]) < GRAVITIES.index(shown[own.id].gravity)
+                or shown[own.id].redacted != self.redacted
             ]
             unfinished = (build_assessment(own, withheld=["unfinished"], redacted=self.redacted) for own in needed)
             self._add(unfinished, len(needed))
@@ -88,7 +93,7 @@ class Screening:
     def _add(self, assessments: Iterable[Assessment], count: int) -> None:
         try:
             for assessment in tqdm(assessments, "Writing reports", count, unit="report", delay=2):
-                recording = find_recording(self.source, assessment.id) if self.source.is_dir() else None
+                recording = find_recording(self.source, assessment.id, self.reading) if self.source.is_dir() else None
                 self.reports.add(assessment, DATASET, recording)
         finally:
             self.reports.refresh()

@@ -11,7 +11,17 @@ from tests.support.helpers import ROOT, finish, start
 # Each may use only those before it.
 FOLDERS = {
     "modeling_dsg": [],
-    "datasets_dsg": ["languages", "readers", "recordings", "builders", "simulation", "llm", "findings", "summaries"],
+    "datasets_dsg": [
+        "languages",
+        "readers",
+        "recordings",
+        "redaction",
+        "builders",
+        "simulation",
+        "llm",
+        "findings",
+        "summaries",
+    ],
     "dsg": ["checkpoint", "training", "evaluation", "assessment", "report", "review", "hub", "cli"],
 }
 PACKAGES = list(FOLDERS)

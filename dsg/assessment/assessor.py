@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+from datasets_dsg.builders.base import redactor
 from datasets_dsg.findings import Finder
 from datasets_dsg.interview import FRAME_MODALITIES, Interview, Steps
-from datasets_dsg.options import ReadOptions
+from datasets_dsg.options import ReadOptions, options_like
 from datasets_dsg.reading import InterviewSource, read_interview
 from datasets_dsg.recordings.files import is_own_voice
 from datasets_dsg.summaries import Estimate
@@ -66,7 +67,8 @@ class Assessor:
                 )
             chosen = choose_preset(preset, self.summarizer.options.llm, checkpoint.processor.embedder["name"])
             unused = {name: "none" for name in FRAME_MODALITIES if name not in checkpoint.model.config.modalities}
-            defaults = {"scale": checkpoint.scale.reference} | chosen.reading | checkpoint.record.features | unused
+            features = options_like(checkpoint.record.features)
+            defaults = {"scale": checkpoint.scale.reference} | chosen.reading | features | unused
         self.reading = ReadOptions(**defaults | given)
         self.scale = load_scale(self.reading.scale or "phq9")
         self.finder = Finder(self.summarizer.options)
@@ -90,8 +92,11 @@ class Assessor:
         return self.assessment_of(case)
 
     def read(self, source: Source, name: str = "") -> Interview:
+        """An `Interview` is taken to have been read with `self.reading`."""
         if isinstance(source, Mapping):
             source = _from_row(source)
+            if self.reading.redact:
+                source = redactor().redact(replace(source, findings=None, summaries=None))
         interview = source if isinstance(source, Interview) else read_interview(source, self.reading, name)
         # A file's name need not be valid Unicode.
         name = (name or interview.id).encode("utf-8", "backslashreplace").decode()

@@ -33,6 +33,7 @@ def execute(options: Options) -> None:
 
     def make_room(step: str) -> None:
         if step == "score" and assessor.checkpoint:
+            assessor.finder.free()
             free_backends()
 
     reported = write_reports(assessor, options["interviews"], reports, make_room)

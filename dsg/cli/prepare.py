@@ -46,18 +46,25 @@ def add_options(parser: Parser) -> None:
     add_preset(parser)
 
 
-def execute(options: Options) -> None:
+def read_source(options: Options) -> Options:
+    """Prepare the dataset, and say who was taken as the participant. Returns the `ReadOptions` that were used."""
     from datasets_dsg import ReadOptions, sources
-    from datasets_dsg.card import describe_dataset
-    from datasets_dsg.folder import read_dataset
     from datasets_dsg.readers.speakers import describe_attributions
 
     reading = choose_preset(options.get("preset"), options.get("llm")).reading | given_fields(options, ReadOptions)
-    manifest = sources.prepare(
+    sources.prepare(
         options["source"],
         options["out"],
         options.get("corpus"),
         lambda read: say(describe_attributions(read)),
         **reading,
     )
-    say(describe_dataset(read_dataset(options["out"]), manifest))
+    return reading
+
+
+def execute(options: Options) -> None:
+    from datasets_dsg.card import describe_dataset
+    from datasets_dsg.folder import read_dataset, read_manifest
+
+    read_source(options)
+    say(describe_dataset(read_dataset(options["out"]), read_manifest(options["out"])))

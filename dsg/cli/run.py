@@ -1,10 +1,9 @@
 """prepare, screen, summarize, train, evaluate and report; resumes"""
 
-from pathlib import Path
-
 from . import prepare
 from .common import Options, Parser, add_out, say
 from .push import add_publishing_options, check_repository, push_model
+from .screen import start_screening
 from .summarize import add_llm_options, llm_options
 from .train import add_training_options, train_options
 
@@ -20,12 +19,10 @@ def execute(options: Options) -> None:
 
     from ..evaluation import describe_results
     from ..run import MODEL, run
-    from ..screen import DATA, Screening
     from ..summarize import chosen_summarizer
 
     with OutputFolder(options["out"]) as out:
-        prepare.execute(options | {"out": out.path / DATA})
-        screening = Screening(out, Path(options["source"]).expanduser())
+        screening = start_screening(out, options)
         check_repository(options)
         summarizer = chosen_summarizer(**llm_options(options))
         results = run(screening, summarizer, train_options(options, summarizer.options.llm), "keep_failed" in options)

@@ -1,10 +1,16 @@
 """find symptoms and talk of self-harm in every interview; needs no labels"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import prepare
 from .common import Options, Parser, add_out, add_preset, say
 from .summarize import add_llm_options, llm_options
+
+if TYPE_CHECKING:
+    from datasets_dsg.outputs import OutputFolder
+
+    from ..screen import Screening
 
 
 def add_options(parser: Parser) -> None:
@@ -13,12 +19,26 @@ def add_options(parser: Parser) -> None:
         add(parser)
 
 
+def start_screening(out: "OutputFolder", options: Options) -> "Screening":
+    """Read the source, and name the flagged."""
+    from datasets_dsg import ReadOptions
+    from datasets_dsg.card import describe_dataset
+
+    from ..dataset import DatasetFolder
+    from ..screen import DATA, Screening
+
+    reading = prepare.read_source(options | {"out": out.path / DATA})
+    dataset = DatasetFolder(out.path / DATA)
+    say(describe_dataset(dataset.splits, dataset.manifest))
+    return Screening(out, dataset, Path(options["source"]).expanduser(), ReadOptions(**reading))
+
+
 def execute(options: Options) -> None:
     from datasets_dsg.outputs import OutputFolder
     from modeling_dsg import DsgError
 
     from ..report.folder import TABLE
-    from ..screen import DATA, Screening, screen
+    from ..screen import screen
     from ..summarize import chosen_summarizer
 
     with OutputFolder(options["out"]) as out:
@@ -27,8 +47,7 @@ def execute(options: Options) -> None:
                 f"{out.path} holds a run, whose scores a screening would replace. dsg run keeps its {TABLE} up to "
                 "date. For a screening alone, choose another --out."
             )
-        prepare.execute(options | {"out": out.path / DATA})
-        screening = Screening(out, Path(options["source"]).expanduser())
+        screening = start_screening(out, options | {"needs_labels": False})
         failed = screen(screening, chosen_summarizer(**llm_options(options)))
     say(screening.reports.describe(screening.ids))
     say(f"Table: {out.path / TABLE}")
