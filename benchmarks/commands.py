@@ -10,16 +10,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from datasets import DatasetDict
 from workloads import write_edaic, write_interview, write_study
 
-from datasets_dsg import prepare, read_dataset
-from datasets_dsg.folder import read_manifest, write_dataset
-from datasets_dsg.summaries.columns import with_summary_columns
+from datasets_dsg import prepare
+from datasets_dsg.findings import Finder
+from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.summaries.summarizer import SUMMARY_FEATURES
+from dsg.dataset import DatasetFolder
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer
-from dsg.training.options import TrainOptions
 from dsg.training.job import train
+from dsg.training.options import TrainOptions
 
 PEOPLE, TURNS = 25, 20
 # A process starts with its parent's peak memory, so a small one stands between. Linux counts it in KiB.
@@ -54,10 +55,10 @@ def measure(title: str, cache: Path, *arguments: object) -> None:
 
 def repeat_one_summary(data: Path) -> None:
     """Spares an hour of LLM work. No later step's time depends on what a summary says."""
-    splits = read_dataset(data)
-    columns = chosen_summarizer("tiny").columns([splits["train"][0] | {"text": ["I am tired."], "questions": [""]}])
-    summarized = DatasetDict({name: with_summary_columns(rows, columns * len(rows)) for name, rows in splits.items()})
-    write_dataset(summarized, read_manifest(data), data)
+    dataset = DatasetFolder(data)
+    dataset.add_findings(Finder())
+    (summaries,) = chosen_summarizer("tiny").summarize([Interview([Turn("I am tired.")])])
+    dataset.store(SUMMARY_FEATURES, {interview.id: summaries.columns() for interview in dataset.interviews})
 
 
 def scaling(work: Path) -> None:

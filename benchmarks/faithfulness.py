@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from datasets_dsg import prepare
-from datasets_dsg.evidence import find_item_evidence
+from datasets_dsg.findings import Finder
+from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.simulation.cohort import (
     Exchange,
     simulate_dialogue,
@@ -21,13 +22,12 @@ from datasets_dsg.simulation.cohort import (
     write_simulated_transcript,
     write_table,
 )
-from dsg.checkpoint.corpus import Corpus
-from dsg.checkpoint.examples import Examples
-from dsg.checkpoint.folder import Checkpoint, predict
+from dsg.checkpoint import Checkpoint
+from dsg.dataset import DatasetFolder
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer, summarize
-from dsg.training.options import TrainOptions
 from dsg.training.job import train
+from dsg.training.options import TrainOptions
 
 HELD_OUT_WORDING = Path(__file__).with_name("data") / "wording_en.toml"
 TESTED_PEOPLE, TRAINING_PEOPLE = range(36, 60), range(100, 180)
@@ -43,7 +43,7 @@ def interview(wording: Mapping[str, Any], random: np.random.Generator) -> tuple[
     return items, [exchanges[index] for index in random.permutation(len(exchanges))]
 
 
-def write_study(folder: Path) -> Path:
+def write_study(folder: Path, finder: Finder) -> Path:
     """Each tested person comes three times: whole, without the cited turns, and without random ones."""
     wording, labels = tomllib.loads(HELD_OUT_WORDING.read_text("utf-8")), []
     for person in (*TESTED_PEOPLE, *TRAINING_PEOPLE):
@@ -51,8 +51,8 @@ def write_study(folder: Path) -> Path:
         items, exchanges = interview(wording, random)
         removals: dict[str, set[int]] = {"whole": set()}
         if split == "test":
-            found = find_item_evidence([e.answer for e in exchanges], [e.question for e in exchanges], list(items))
-            removals["cited"] = {quote.turn - 1 for item in found for quote in item.quotes}
+            (findings,) = finder.check([Interview([Turn(own.answer, own.question) for own in exchanges])])
+            removals["cited"] = {own.turn - 1 for item in items for own in findings.supporting(item)}
             removals["random"] = set(random.choice(len(exchanges), len(removals["cited"]), replace=False))
         for version, removed in removals.items():
             kept = [exchange for index, exchange in enumerate(exchanges) if index not in removed]
@@ -63,18 +63,24 @@ def write_study(folder: Path) -> Path:
 
 
 def main(work: Path, preset: str) -> None:
-    prepare(write_study(work / "study"), work / "data")
-    summarize(work / "data", chosen_summarizer(preset))
+    finder = Finder()
+    prepare(write_study(work / "study", finder), work / "data")
+    dataset = DatasetFolder(work / "data")
+    dataset.add_findings(finder)
+    summarize(dataset, chosen_summarizer(preset))
     train(work / "data", work / "model", TrainOptions(PRESETS[preset].embedder), overwrite=True)
+    tested = {own.id: own for own in dataset.interviews}
     checkpoint = Checkpoint.load(work / "model")
-    rows = [row for row in Corpus.read(work / "data").rows if row["split"] == "test"]
-    tested = Examples.encode(rows, checkpoint.processor)
-    whole, cited, random = predict(checkpoint.model, tested.inputs)["prediction"].reshape(-1, 3).T
+    whole, cited, random = (
+        np.array([own.score for own in checkpoint.predict([tested[f"{person}-{version}"] for person in TESTED_PEOPLE])])
+        for version in ("whole", "cited", "random")
+    )
+    scores = np.array([tested[f"{person}-whole"].score for person in TESTED_PEOPLE])
     by_cited, by_random = np.abs(cited - whole), np.abs(random - whole)
     draws = np.random.default_rng(0).integers(len(whole), size=(2000, len(whole)))
     low, high = np.percentile(by_cited[draws].mean(1) / by_random[draws].mean(1), [2.5, 97.5])
     print(
-        f"SIMULATED DATA. Whole interviews have an MAE of {np.abs(whole - tested.column('score')[::3]).mean():.2f}. "
+        f"SIMULATED DATA. Whole interviews have an MAE of {np.abs(whole - scores).mean():.2f}. "
         f"Cited turns move the score by {by_cited.mean():.2f} and random ones by {by_random.mean():.2f}: "
         f"{by_cited.mean() / by_random.mean():.1f}x [{low:.1f}, {high:.1f}]"
     )

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 import torch
@@ -21,14 +21,15 @@ from torch import nn
 from workloads import TURNS_IN_1500_WORDS, dialogue, write_edaic
 
 from datasets_dsg import prepare
-from datasets_dsg.llm.backend import Ledger
-from datasets_dsg.llm.decoding import TREE_ATTENTION, answer_alone
+from datasets_dsg.finding import Findings
+from datasets_dsg.interview import Interview, Turn
 from dsg.presets import PRESETS
+from dsg.recipes import Recipe
 from dsg.summarize import chosen_summarizer
-from dsg.training.loop import Task, Trainer
-from dsg.training.parts import new_accelerator
-from dsg.training.recipes import Recipe
+from dsg.training.components import new_accelerator
+from dsg.training.loop import NetworkTrainer, Task
 from modeling_dsg import DsgConfig
+from modeling_dsg.devices import best_device, best_precision
 from modeling_dsg.embedding import Embedder
 from modeling_dsg.fusion import StageNetwork
 from modeling_dsg.losses import ccc_loss
@@ -51,16 +52,15 @@ class Contest:
 
 def epoch(size: int = 163, peer: Callable[[DsgConfig], nn.Module] = StockNetwork) -> Contest:
     torch.manual_seed(0)
-    accelerator = new_accelerator()
+    accelerator = new_accelerator(best_precision(best_device()))
     config, device = DsgConfig(**{f"{name}_size": width for name, width in WIDTHS.items()}), accelerator.device
     mask = (torch.arange(200) < torch.randint(40, 201, (size, 1))).to(device)
     padded = {name: torch.randn(size, 200, width, device=device) for name, width in WIDTHS.items()}
     notes, scores = torch.randn(size, WIDTHS["text"], device=device), 24 * torch.rand(size, device=device)
-    task = Task(
-        "score", {name: Ragged.from_padded(padded[name], mask) for name in WIDTHS}, notes, scores, torch.Tensor.float
-    )
+    steps = {name: Ragged.from_padded(padded[name], mask) for name in WIDTHS}
+    task = Task("score", config.outcome, steps, notes, scores, torch.Tensor.float)
     ours, theirs = StageNetwork(config, 1), peer(config).to(device)
-    trainer, optimizer = Trainer(accelerator, Recipe(1, 7e-4, 50, {}), 0), torch.optim.AdamW(theirs.parameters())
+    trainer, optimizer = NetworkTrainer(accelerator, Recipe(1, 7e-4, 50, {}), 0), torch.optim.AdamW(theirs.parameters())
 
     def baseline() -> float:
         for rows in torch.randperm(size).split(24):
@@ -83,24 +83,18 @@ def mult(size: int = 163) -> Contest:
 
 
 def summaries(size: int = 24) -> Contest:
-    """The baseline's calls are independent and take over an hour together, so it is timed on a few interviews."""
-    talks = [dialogue(seed, TURNS_IN_1500_WORDS) for seed in range(size)]
-    rows = [{"text": [e.answer for e in t], "questions": [e.question for e in t], "scale": "phq8"} for t in talks]
-    summarizer = chosen_summarizer("tiny")
-    llm: Any = summarizer.backend
-    requests = [interview.requests for interview in summarizer._start(rows)]
-    jobs = [[llm._job(request, 0) for request in own] for own in requests]
-    tokens = [sum(len(job.tokens) for job in own) for own in jobs]
-    llm.model.set_attn_implementation("sdpa")
+    """The baseline's calls are independent and slow, so it is timed on fewer interviews. Both sides load weights."""
+    interviews = [
+        Interview([Turn(own.answer, own.question) for own in dialogue(seed, TURNS_IN_1500_WORDS)], findings=Findings())
+        for seed in range(size)
+    ]
 
     def baseline() -> None:
-        list(answer_alone(llm.model, jobs[:BASELINE_INTERVIEWS], {llm.tokenizer.eos_token_id}))
+        with patch("datasets_dsg.llm.local.supports_trees", return_value=False):
+            chosen_summarizer("tiny", precision="float32").summarize(interviews[:BASELINE_INTERVIEWS])
 
-    def ours() -> None:
-        llm.model.set_attn_implementation(TREE_ATTENTION)
-        llm.answer([request for own in requests for request in own], Ledger(llm.identity))
-
-    return Contest(baseline, ours, baseline_share=sum(tokens[:BASELINE_INTERVIEWS]) / sum(tokens))
+    ours = chosen_summarizer("tiny")
+    return Contest(baseline, lambda: ours.summarize(interviews), baseline_share=BASELINE_INTERVIEWS / size)
 
 
 def embedding(size: int = 24) -> Contest:

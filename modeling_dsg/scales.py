@@ -162,15 +162,3 @@ def load_scale(name_or_file: str | Path) -> Scale:
     if SCALES.get(scale.name, scale) != scale:
         raise DsgError(f'{name} differs from the built-in scale {scale.name}. Give it a line name = "ANOTHER".')
     return scale
-
-
-# Until their callers take a `Scale`.
-POSITIVE_FROM = 10
-BAND_STARTS = (0, 5, 10, 15, 20)
-BAND_NAMES = ("minimal", "mild", "moderate", "moderately severe", "severe")
-_PHQ = Scale("phq", "PHQ", 0, 27, POSITIVE_FROM, BAND_NAMES, BAND_STARTS)
-is_positive, band_index = _PHQ.is_positive, _PHQ.band_index
-
-
-def whole_points(estimates: ArrayLike) -> NDArray[np.int64]:
-    return _PHQ.rounded(estimates).astype(np.int64)

@@ -60,7 +60,7 @@ class Store:
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries.items())
 
     def items(self) -> Iterator[tuple[str, bytes]]:
-        return self._db.execute("SELECT key, value FROM entries")
+        yield from self._db.execute("SELECT key, value FROM entries")
 
     def remove(self, keys: Iterable[str]) -> None:
         """Leave no byte of them in the file, nor of any entry that was replaced earlier."""

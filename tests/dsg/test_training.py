@@ -97,7 +97,7 @@ def test_a_finished_model_is_never_overwritten_unasked(data, model, tmp_path):
     assert "--overwrite" in dsg(*arguments, model, "--seed", 1, fails=True)
     assert "not a DSG model" in dsg(*arguments, write(tmp_path / "own/a.txt", "").parent, "--overwrite", fails=True)
     for mistake in (["--config", "hidden_size=wide"], ["--config", "use_vidoe=false"], ["--report-to", "nothing"]):
-        assert mistake[0] in dsg(*arguments, model, "--overwrite", *mistake, fails=True)
+        assert mistake[0] in dsg(*arguments, model, "--overwrite", "--seed", 1, *mistake, fails=True)
     assert (model / "model.safetensors").read_bytes() == before
 
 
@@ -139,10 +139,17 @@ def double(path):
         ("trained-interviews.json", truncate),
     ],
 )
-def test_a_damaged_model_is_refused_and_training_mends_it(name, damage, data, trained, model):
+def test_a_damaged_model_is_refused_and_does_not_count_as_done(name, damage, dataset, model):
+    training = TrainingJob(dataset, OPTIONS)
+    assert training.is_done(model)
     damage(model / name)
     with pytest.raises(DsgError, match="Copy or train"):
         Checkpoint.load(model)
+    assert not training.is_done(model)
+
+
+def test_training_again_mends_a_damaged_model(data, trained, model):
+    truncate(model / "model.safetensors")
     dsg("train", data, *QUICK, "--out", model)
     assert Checkpoint.load(model).model.digest_weights() == Checkpoint.load(trained).model.digest_weights()
 
@@ -209,7 +216,9 @@ def test_from_adapts_a_model_to_new_people(data, other_data, dataset, trained, t
     assert not (tmp_path / "refused").exists()
 
 
-def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(other_data, trained, tmp_path):
+def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(
+    other_data, trained, steady_server, tmp_path
+):
     model, processor = AutoModel.from_pretrained(trained), AutoProcessor.from_pretrained(trained)
     rows = load_dataset(str(other_data), split="train")
     settings = {"num_train_epochs": 8, "learning_rate": 1e-2, "save_strategy": "no", "disable_tqdm": True}
@@ -222,7 +231,9 @@ def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(other
     assert model.eval()(**processor(rows)).low.isnan().all()
     trainer.save_model(tmp_path / "tuned")
 
-    assessment = pipeline("depression-assessment", model=str(tmp_path / "tuned"))(rows[0])
+    assessment = pipeline("depression-assessment", model=str(tmp_path / "tuned"))(
+        rows[0], llm="openai:stand-in", base_url=steady_server.url
+    )
     assert assessment["prediction"] == pytest.approx(model(**processor(rows[0])).score.item(), abs=1e-4)
     assert assessment["low"] is None and read_record(tmp_path / "tuned").held_out is None
     dsg("train", other_data, "--from", tmp_path / "tuned", "--out", tmp_path / "sized", "--epochs", 1)

@@ -9,13 +9,14 @@ import pytest
 import torch
 from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3Model
+from transformers import AutoModel, BertConfig, BertModel, PreTrainedTokenizerFast, Qwen3Config, Qwen3Model
 
 from modeling_dsg import DsgError, DsgProcessor, pretrained
 from modeling_dsg.embedding import Embedder, free_embedders, shared_embedder
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import Store
 from tests.support.helpers import EMBEDDER, write
+from tests.support.hub_api import serving_hub
 
 
 def test_vectors_equal_those_of_sentence_transformers(empty_cache):
@@ -61,6 +62,20 @@ def test_a_model_that_cannot_be_had_or_cannot_fit_is_named(monkeypatch):
     monkeypatch.setattr(pretrained, "free_memory", lambda device: 2**20)
     with pytest.raises(DsgError, match=r"MiniLM-L6-v2 needs about 0\.1 GiB"):
         _ = Embedder(find_pretrained(EMBEDDER)).model
+
+
+def test_an_embedder_that_automodel_half_cached_gets_its_own_pooling(tmp_path, monkeypatch):
+    BertModel(BertConfig(vocab_size=8, hidden_size=4, num_hidden_layers=1, num_attention_heads=1)).save_pretrained(
+        tmp_path / "model"
+    )
+    write(tmp_path / "model/1_Pooling/config.json", json.dumps({"pooling_mode_lasttoken": True}))
+    with serving_hub(tmp_path / "hub") as hub:
+        hub.publish("me/embedder", tmp_path / "model")
+        AutoModel.from_pretrained("me/embedder")
+        with monkeypatch.context() as offline, pytest.raises(DsgError, match="me/embedder"):
+            offline.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+            Embedder(find_pretrained("me/embedder"))
+        assert Embedder(find_pretrained("me/embedder")).pooling == "lasttoken"
 
 
 def test_a_copy_without_its_pooling_is_refused(tmp_path):
