@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from datasets_dsg.interview import SPLITS
 from datasets_dsg.manifest import Manifest
 from modeling_dsg import DsgError
 from modeling_dsg.scales import get_scale
@@ -27,9 +28,11 @@ def load_start(options: TrainOptions, manifest: Manifest, partition: Partition) 
             f"again, and has {people}. Add people, or use {name} as it is."
         )
     seen = sum(start.role_of(interview) == "trained" for interview in interviews)
-    if seen or people_digest(interviews) in start.record.data.people_digests.values():
+    # A model that was downloaded knows its people only a whole split at a time.
+    splits = {people_digest([own for own in interviews if own.split == split]) for split in SPLITS}
+    if seen or splits & set(start.record.data.people_digests.values()):
         raise DsgError(
-            f"{name} was trained on {seen or 'all'} of these interviews, so an interval sized on them would be too "
+            f"{name} was trained on {seen or 'some'} of these interviews, so an interval sized on them would be too "
             "narrow. Adapt it to other people, or leave --from out."
         )
     return start

@@ -216,11 +216,10 @@ def test_from_adapts_a_model_to_new_people(data, other_data, dataset, trained, t
     assert not (tmp_path / "refused").exists()
 
 
-def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(
-    other_data, trained, steady_server, tmp_path
+def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(data, other_data, trained, steady_server, tmp_path
 ):
     model, processor = AutoModel.from_pretrained(trained), AutoProcessor.from_pretrained(trained)
-    rows = load_dataset(str(other_data), split="train")
+    rows = load_dataset(str(data), split="train").take(12)
     settings = {"num_train_epochs": 8, "learning_rate": 1e-2, "save_strategy": "no", "disable_tqdm": True}
     arguments = TrainingArguments(tmp_path / "work", remove_unused_columns=False, use_cpu=True, **settings)
     trainer = Trainer(model, arguments, processor.collate, rows)
@@ -236,7 +235,9 @@ def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(
     )
     assert assessment["prediction"] == pytest.approx(model(**processor(rows[0])).score.item(), abs=1e-4)
     assert assessment["low"] is None and read_record(tmp_path / "tuned").held_out is None
-    dsg("train", other_data, "--from", tmp_path / "tuned", "--out", tmp_path / "sized", "--epochs", 1)
+    adapting = ["--from", tmp_path / "tuned", "--out", tmp_path / "sized", "--epochs", 1]
+    assert "was trained on some of these" in dsg("train", data, *adapting, fails=True)
+    dsg("train", other_data, *adapting)
     assert Checkpoint.load(tmp_path / "sized").model.config.margins
 
 
