@@ -14,7 +14,7 @@ from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
 from tqdm.auto import tqdm
 
-from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.outputs import RECORD, OutputFolder
 from modeling_dsg import DsgConfig, DsgError, DsgModel, DsgProcessor
 from modeling_dsg.devices import best_device, best_precision
 from modeling_dsg.embedding import free_embedders
@@ -239,5 +239,5 @@ def check_replaceable(out: Path, overwrite: bool) -> None:
     if set(MODEL_FILES) & set(OutputFolder(out).names()):
         if not overwrite and read_record(out):
             raise DsgError(f"{out} holds a finished model from other data or settings. Pass --overwrite to replace it.")
-    elif out.is_file() or any(out.glob("[!.]*")):
+    elif out.is_file() or (any(out.glob("[!.]*")) and not (out / RECORD).exists()):
         raise DsgError(f"{out} exists and is not a DSG model. Choose a new folder for --out.")
