@@ -1,21 +1,24 @@
-"""Lines of text become cues. Headers, notes and a tool's own lines are set aside, since they may hold the label."""
+"""Lines of text become cues. Each word goes to a speaker, or to a count of what is set aside."""
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..options import ReadOptions
-from .cues import Cue, Transcript, ends_sentence, join_texts
-from .layout import Layout, find_layout, is_field, labelled, reads_as_speech
-from .lines import Line, drop_line_numbers, labels_in, split_lines, take_times, undecorated, without_markers
-from .roles import identity, role_of
-from .vocabulary import has_word, names_a_scale, pattern
+from . import non_speech
+from .cues import Cue, Transcript, join_texts
+from .layout import Layout, find_layout, labelled
+from .lines import Line, drop_line_numbers, labels_in, split_lines, take_times, without_markers
+from .non_speech import field_label, is_first_person
+from .roles import Role, identity, role_of
+from .vocabulary import has_word, names_a_scale
 
 HEADER, NOTES, BOILERPLATE, MARKS = "header", "notes", "the tool's own lines", "transcriber's marks"
-_RULE = re.compile(r"[-_=*~—#` ]{3,}")
+# The speaker of words that may be the participant's or somebody's notes. DSG asks about them.
+UNKNOWN = "Unknown"
 _BRACKETS = re.compile(r" ?[\[(]([^\[\]()]{1,500})[\])]")
-_CODE = re.compile(r"(?:(?:[^\W\d_a-z]|\d|[(#])\S* ?){1,6}")
 
 
 def read_text(text: str, transcript: Transcript, options: ReadOptions) -> None:
@@ -30,170 +33,125 @@ def read_text(text: str, transcript: Transcript, options: ReadOptions) -> None:
         transcript.repairs.append("too few turns have a time, so the times are not used")
 
 
-def read_cells(cues: Sequence[Cue], transcript: Transcript, options: ReadOptions) -> None:
-    """A table's cells stay as they are, unless they hold a dialogue or a score."""
-    lines: list[Line] = []
-    for cue in cues if any(mark in cue.text for cue in cues for mark in ":：") else ():
-        own = list(split_lines(cue.text))
-        take_times(own if len(own) > 1 else [])
-        for index, line in enumerate(own):
-            times = (line.start, line.end) if index or math.isnan(cue.start) else (cue.start, cue.end)
-            speaker = "" if index else cue.speaker
-            lines.append(Line(line.text, cue.place, speaker, *times, not index, line.follows_blank))
-    layout = _layout(lines, options)
-    given = [line.speaker for line in lines]
-    found = [line.speaker for line in labelled(lines, layout)]
-    # In a written answer, "Sleep: bad" and "Work: worse" are no speakers.
-    is_dialogue = found != given and (len(set(filter(None, found))) > 1 or any(map(role_of, filter(None, found))))
-    is_dialogue = is_dialogue and bool(layout.speakers - layout.doubtful) and layout.name != "alone"
-    if is_dialogue or any(names_a_scale(_field(line)) for line in lines):
-        _Reader(transcript, layout if is_dialogue or any(given) else Layout(), "\n").read(lines)
-    else:
-        transcript.cues = list(cues)
-
-
 def read_lines(lines: list[Line], transcript: Transcript, options: ReadOptions) -> None:
     _Reader(transcript, _layout(lines, options)).read(lines)
 
 
+def read_cells(cues: Sequence[Cue], transcript: Transcript, options: ReadOptions) -> None:
+    """A table's cells stay as they are, unless they hold a dialogue or a score."""
+    lines: list[Line] = []
+    may_have_labels = any(re.search(r"[:：\n]|^[\[(<]", cue.text) for cue in cues)
+    for cue in cues if may_have_labels else ():
+        own = list(split_lines(cue.text))
+        take_times(own if len(own) > 1 else [])
+        for index, line in enumerate(own):
+            times = (line.start, line.end) if index or math.isnan(cue.start) else (cue.start, cue.end)
+            lines.append(Line(line.text, cue.place, "" if index else cue.speaker, *times, not index, line.follows_blank))
+    layout = _layout(lines, options)
+    given, found = ([line.speaker for line in own] for own in (lines, labelled(lines, layout)))
+    if found != given and layout.name != "alone" and _is_dialogue(found, options):
+        # A cell that holds a whole transcript may begin with its header.
+        lines[0].opens = any(given) or sum(line.opens for line in lines) > 1
+        _Reader(transcript, layout, "\n").read(lines)
+    elif any(names_a_scale(field_label(line)) for line in lines):
+        _Reader(transcript, Layout("", set(map(identity, filter(None, given)))), "\n").read(lines)
+    else:
+        transcript.cues = list(cues)
+
+
+def _is_dialogue(labels: Sequence[str], options: ReadOptions) -> bool:
+    """In a written answer, "Sleep: bad" and "Mother: ill" are no speakers."""
+    counts = Counter(filter(None, labels))
+    roles = {role_of(label) for label in counts}
+    is_named = bool(set(map(identity, counts)) & set(map(identity, (*options.participant_names, *options.interviewer))))
+    has_parts = bool(roles - {None, Role.SOMEONE}) or any(char.isdigit() for label in counts if role_of(label) for char in label)
+    return Role.PARTICIPANT in roles or is_named or (len(counts) > 1 and (has_parts or sorted(counts.values())[-2] > 1))
+
+
 def _layout(lines: list[Line], options: ReadOptions) -> Layout:
     for line in lines:
-        line.labels = {} if _is_tools_own(line.text) else labels_in(line.text)
+        line.labels = {} if non_speech.is_boilerplate(line.text) else labels_in(line.text)
     return find_layout([line for line in lines if line.text or line.speaker], options)
-
-
-def _bare(text: str) -> str:
-    return undecorated(text).strip("*_[]()（）【】-=. ")
-
-
-def _is_ending(text: str) -> bool:
-    return len(text) < 300 and bool(pattern("endings").fullmatch(_bare(text)))
-
-
-def _is_tools_own(text: str) -> bool:
-    if len(text) > 300 or not pattern("boilerplate").fullmatch(_bare(text)):
-        return _is_ending(text)
-    is_spoken = has_word(text, "first_person") or reads_as_speech(text.split()[0]) or ends_sentence(text)
-    return ":" not in text and (not is_spoken or "computer generated" in text)
-
-
-def _field(line: Line) -> str:
-    """The label of a line such as "PHQ-9: 17", or of a title such as "Interviewer's notes"."""
-    if "colon" in line.labels:
-        return name if is_field(name := line.labels["colon"].name) else ""
-    title = line.labels["alone"].name if "alone" in line.labels else ""
-    is_title = len(title.split()) <= 4 and (has_word(title, "notes") or names_a_scale(title))
-    return title if is_title and not reads_as_speech(title) else ""
-
-
-def _is_about_the_interview(text: str) -> bool:
-    return (names_a_scale(text) or has_word(text, "participant", "notes")) and not has_word(text, "first_person")
-
-
-def _is_code(line: Line) -> bool:
-    """As in "Participant: 014" and "Interviewer: Orla Finch", which say who took part."""
-    is_sentence = ends_sentence(line.text) and "." not in line.text[:-1]
-    return len(line.text) < 80 and bool(_CODE.fullmatch(line.text)) and not (is_sentence or reads_as_speech(line.text))
-
-
-def _header_length(lines: Sequence[Line], layout: Layout) -> int:
-    """The header ends with the last line that is surely not speech, before anyone has clearly begun to speak."""
-    sure = layout.speakers - layout.doubtful
-    last_turns = {identity(line.speaker): index for index, line in enumerate(lines)}
-    length, seen, is_speaking = 0, set[str](), False
-    for index, line in enumerate(lines):
-        who = identity(line.speaker)
-        if line.opens or who in seen or (line.speaker and not math.isnan(line.start)):
-            break
-        if line.speaker and (who in sure or len(sure) < 2):
-            seen.add(who)
-            speaks_later = last_turns[who] > index or len(sure) > 2
-            if speaks_later and not is_speaking and line.text.isascii() and _is_code(line):
-                length = index + 1
-            elif ends_sentence(line.text):
-                break
-            else:
-                is_speaking = True
-        elif line.speaker or _field(line):
-            length, is_speaking = index + 1, False
-        elif not line.text:
-            continue
-        elif is_speaking or (has_word(line.text, "first_person") and ends_sentence(line.text)):
-            break
-        elif layout.speakers:
-            length = index + 1
-        elif not _is_tools_own(line.text) and ends_sentence(line.text):
-            break
-        else:
-            is_speaking = length > 0 and line.follows_blank
-    # Without speakers, nothing else shows where a header ends.
-    spoken = any(has_word(line.text, "first_person") for line in lines[:length])
-    return 0 if length == len(lines) or (spoken and not layout.speakers) else length
 
 
 @dataclass
 class _Draft:
-    first: Line
-    texts: list[str]
+    """A cue whose lines are still being read."""
+
+    speaker: str
+    start: float
     end: float
+    place: str
+    # Whether it is a cell or a subtitle, whose lines surely belong together.
+    is_unit: bool
+    texts: list[str]
 
 
 class _Reader:
     def __init__(self, transcript: Transcript, layout: Layout, space: str = " ") -> None:
         self.transcript, self.layout, self.space = transcript, layout, space
         self.drafts: list[_Draft] = []
-        # The reason for which lines are being set aside, until somebody speaks again.
-        self.aside = ""
+        # Whether notes have begun, which last until somebody speaks again, and whether they cannot be speech.
+        self.in_notes = self.notes_are_sure = False
+        # Whether a turn has had a second paragraph.
+        self.has_paragraphs = False
         # A time on a line of its own, which belongs to what follows.
         self.stamp: Line | None = None
 
     def read(self, lines: Sequence[Line]) -> None:
         lines = list(labelled(lines, self.layout))
-        header = _header_length(lines, self.layout)
+        header = non_speech.header_length(lines, self.layout)
         for line in lines[:header]:
             self.transcript.put_aside(HEADER, f"{line.speaker} {line.text}")
-        spoken = [
-            index
-            for index, line in enumerate(lines)
-            if line.speaker and identity(line.speaker) not in self.layout.doubtful
-        ]
-        last = max(spoken + [index for index, line in enumerate(lines) if line.opens], default=len(lines))
+        last = max((index for index, line in enumerate(lines) if self._starts_speech(line)), default=len(lines))
         for index in range(header, len(lines)):
             self._add(lines[index], is_closing=index > last)
         self.transcript.doubtful |= self.layout.doubtful
         self.transcript.cues += [
-            Cue(join_texts(own.texts, self.space), own.first.speaker, own.first.start, own.end, own.first.place)
-            for own in self.drafts
+            Cue(join_texts(own.texts, self.space), own.speaker, own.start, own.end, own.place) for own in self.drafts
         ]
+
+    def _starts_speech(self, line: Line) -> bool:
+        return line.opens or (bool(line.speaker) and identity(line.speaker) not in self.layout.doubtful)
 
     @property
     def _awaits_words(self) -> bool:
-        return bool(self.drafts) and not self.drafts[-1].texts and not self.aside
+        return bool(self.drafts) and not self.drafts[-1].texts and not self.in_notes
 
     def _add(self, line: Line, is_closing: bool) -> None:
-        if line.opens or (line.speaker and not (self.aside and identity(line.speaker) in self.layout.doubtful)):
-            self.aside = ""
-        if line.speaker and not self.aside:
+        self.in_notes = self.in_notes and not self._starts_speech(line)
+        if self.in_notes and (self.notes_are_sure or not is_first_person(line.text)):
+            self.transcript.put_aside(NOTES, f"{line.speaker} {line.text}")
+        elif self.in_notes:
+            self._open(replace(line, speaker=UNKNOWN))
+        elif line.speaker:
             self._open(line)
-        elif not line.text and not math.isnan(line.start):
-            if self._awaits_words and math.isnan(self.drafts[-1].first.start):
-                self.drafts[-1].first, self.drafts[-1].end = (
-                    replace(line, speaker=self.drafts[-1].first.speaker),
-                    line.end,
-                )
-            else:
-                self.stamp = line
+        elif not line.text:
+            self._take_time(line)
         elif reason := self._reason_to_set_aside(line, is_closing):
-            self.transcript.put_aside(reason, f"{line.speaker} {line.text}")
-        elif not line.opens and not self._awaits_words and self.layout.name == "colon" and _field(line):
-            # Either the participant's "Note: ..." or somebody's note about them.
-            label = line.labels.get("colon") or line.labels["alone"]
-            self.transcript.doubtful.add(identity(label.name))
-            self._open(replace(line, speaker=label.name, text=label.words))
-        elif self._continues(line):
-            self._extend(line)
-        else:
+            self.transcript.put_aside(reason, line.text)
+        elif not self._continues(line):
             self._open(line)
+        elif self.layout.name == "colon" and not self._awaits_words and "colon" in line.labels and field_label(line):
+            # Either the participant's "Note: ..." or somebody's note about them.
+            self.transcript.doubtful.add(identity(line.labels["colon"].name))
+            self._open(replace(line, speaker=line.labels["colon"].name, text=line.labels["colon"].words))
+        elif not line.follows_blank or not self.layout.speakers or self._awaits_words or self.drafts[-1].is_unit:
+            self._extend(line)
+        elif is_closing and not (self.has_paragraphs or self.stamp or is_first_person(line.text)):
+            # The file's only paragraph without a label, at its end.
+            self._open(replace(line, speaker=UNKNOWN))
+        else:
+            self.has_paragraphs = True
+            self._extend(line)
+
+    def _take_time(self, line: Line) -> None:
+        if math.isnan(line.start):
+            return
+        if self._awaits_words and math.isnan(self.drafts[-1].start):
+            self.drafts[-1].start, self.drafts[-1].end = line.start, line.end
+        else:
+            self.stamp = line
 
     def _continues(self, line: Line) -> bool:
         if line.opens or not self.drafts:
@@ -201,39 +159,32 @@ class _Reader:
         # Otter writes a time without a name where it does not know the speaker.
         if self.stamp and self.layout.name in ("", "spaced time") and not self._awaits_words:
             return False
-        return bool(self.layout.speakers) or self.drafts[-1].first.opens or self.drafts[-1].first.start >= 0
+        return bool(self.layout.speakers) or self.drafts[-1].is_unit or self.drafts[-1].start >= 0
 
     def _reason_to_set_aside(self, line: Line, is_closing: bool) -> str:
-        text, label = line.text, _field(line)
-        if self.aside:
-            return self.aside
-        if _is_ending(text) or (_RULE.fullmatch(text) and is_closing):
-            self.aside = NOTES
-        if _is_tools_own(text) or _RULE.fullmatch(text):
+        text, label = line.text, field_label(line)
+        if non_speech.is_boilerplate(text) or non_speech.is_rule(text):
+            if non_speech.is_ending(text) or (is_closing and non_speech.is_rule(text)):
+                self.in_notes, self.notes_are_sure = True, non_speech.is_ending(text) and bool(self.layout.speakers)
             return BOILERPLATE
-        if (marked := _BRACKETS.fullmatch(text)) and not has_word(text, "first_person"):
-            is_mark = text.startswith("[") or has_word(marked[1], "sounds")
-            return NOTES if _is_about_the_interview(text) else MARKS if is_mark else ""
+        if marked := _BRACKETS.fullmatch(text):
+            if non_speech.is_bracketed_note(marked[1]):
+                return NOTES
+            return MARKS if (text[0] == "[" or has_word(text, "sounds")) and not is_first_person(text) else ""
         if self._awaits_words:
             return ""
-        is_own = (
-            has_word(text, "first_person") and not has_word(label, "interviewer") and "interviewer" not in label.lower()
-        )
-        is_note = has_word(label, "notes") and bool(self.layout.speakers) and not line.opens
-        if names_a_scale(label) and not self.layout.speakers:
-            return NOTES
-        if (
-            names_a_scale(label)
-            or (not is_own and (is_note or (label and is_closing and line.follows_blank)))
-            or (is_closing and line.follows_blank and _is_about_the_interview(text))
-        ):
-            self.aside = NOTES
-        return self.aside
+        if not self.layout.speakers or line.opens:
+            return NOTES if non_speech.is_surely_a_note(label) else ""
+        stands_apart = is_closing and line.follows_blank
+        is_titled = has_word(label, "notes") and (is_closing or self.layout.name == "colon")
+        is_likely = is_titled or (stands_apart and (bool(label) or non_speech.is_about_the_participant(text)))
+        self.notes_are_sure = non_speech.is_surely_a_note(label)
+        self.in_notes = self.notes_are_sure or (is_likely and not is_first_person(text))
+        return NOTES if self.in_notes else ""
 
     def _open(self, line: Line) -> None:
-        if self.stamp and math.isnan(line.start):
-            line = replace(line, start=self.stamp.start, end=self.stamp.end)
-        self.drafts.append(_Draft(line, [], line.end))
+        timed = self.stamp if self.stamp and math.isnan(line.start) else line
+        self.drafts.append(_Draft(line.speaker, timed.start, timed.end, line.place, line.opens, []))
         self._extend(line)
 
     def _extend(self, line: Line) -> None:
@@ -241,13 +192,10 @@ class _Reader:
         if text := without_markers(_BRACKETS.sub(self._without_note, line.text)):
             draft.texts.append(text)
         if not math.isnan(line.end):
-            draft.end = line.end
-            draft.first = draft.first if draft.first.start >= 0 else replace(draft.first, start=line.start)
+            draft.start, draft.end = line.start if math.isnan(draft.start) else draft.start, line.end
 
     def _without_note(self, bracketed: re.Match[str]) -> str:
-        label = bracketed[1].partition(":")[0] if ":" in bracketed[1] else ""
-        is_note = has_word(label, "notes") or (names_a_scale(bracketed[1]) and any(map(str.isdigit, bracketed[1][-4:])))
-        if not is_note or has_word(bracketed[1], "first_person"):
+        if not non_speech.is_bracketed_note(bracketed[1]):
             return bracketed[0]
         self.transcript.put_aside(NOTES, bracketed[1])
         return ""

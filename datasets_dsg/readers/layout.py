@@ -16,7 +16,8 @@ from .vocabulary import has_word, names_a_scale, words_of
 _INITIALS = (Role.PARTICIPANT_INITIALS, Role.INTERVIEWER_INITIALS)
 _COLON = re.compile(r"(?:(?<!\d)[:：]|[:：](?!\d\d\b))")
 _WORD_START = re.compile(r"(?<=[\s。？！])\S")
-_CAPITALISED = re.compile(r"(?:(?:[^\W\d_a-z][\w'’.-]*|\(.*\)),? ?){2,5}")
+# A label after a sentence's end, or after a time.
+_INNER_LABEL = re.compile(r"(?:[.?!\]] {1,9}|[。？！])((?:[A-Z]\w?\. )?[^\sa-z:：.?!。？！\[][^:：.?!。？！,，\]]{0,40})[:：](?!\d\d)")
 
 
 @dataclass
@@ -31,9 +32,12 @@ class Layout:
 
 @lru_cache(maxsize=4096)
 def looks_like_name(label: str) -> bool:
-    """Two or more capitalised words, or a code."""
+    """Two or more capitalised words, a code, or an address."""
     is_code = len(label.split()) <= 2 and any(map(str.isdigit, label)) and not has_word(label, "speech")
-    return is_code or (len(label.split()) > 1 and bool(_CAPITALISED.fullmatch(label)) and not _is_spoken(label, 2))
+    is_code = is_code or bool(re.fullmatch(r"\S+@\S+", label))
+    words = label.split()
+    are_capitalised = 2 <= len(words) <= 5 and all(word[0].isupper() or word[0] == "(" for word in words)
+    return is_code or (are_capitalised and not _is_spoken(label, 2))
 
 
 def _is_spoken(label: str, at_least: int) -> bool:
@@ -75,11 +79,12 @@ def _speakers(layout: str, labels: Sequence[str], lines: int, named: set[str]) -
                 continue
             is_sure = True
         elif reads_as_speech(label) and layout not in TIMED_LAYOUTS[:2]:
-            if is_weak or count < (2 if wanted else max(3, lines / 10)):
+            if is_weak or count < 2 or not wanted:
                 continue
-            is_sure = wanted
+            is_sure = True
         else:
-            is_sure = layout in TIMED_LAYOUTS[:2] or looks_like_name(label) or (count >= recurring and wanted)
+            is_sure = layout in TIMED_LAYOUTS[:2] or (count >= recurring and wanted)
+            is_sure = is_sure or (looks_like_name(label) and (wanted or count > 1 or not is_weak))
             if is_weak and not is_sure and count < recurring and label[0].islower():
                 continue
         found.speakers.add(own)
@@ -102,18 +107,34 @@ def _weight(found: Layout, labels: Sequence[str], lines: int, named: set[str]) -
     return holds * (len(sure) + len(taken) / (lines + 1))
 
 
+def _inner_labels(lines: Sequence[Line], leading: Sequence[str], named: set[str]) -> list[str]:
+    """Those within a line that recur or have a part in an interview. A whole dialogue may stand on one line."""
+    inner = [label for line in lines for label in _INNER_LABEL.findall(line.text) if not reads_as_speech(label)]
+    counts = Counter(map(identity, (*leading, *inner)))
+    is_cramped = len(inner) > len(leading)
+    return [
+        label
+        for label in inner
+        if identity(label) in named
+        or (counts[identity(label)] > 1 and (is_cramped or identity(label) in map(identity, leading[:20])))
+        or (role_of(label) in (Role.PARTICIPANT, Role.INTERVIEWER) and len(set(leading)) == 1)
+    ]
+
+
 def find_layout(lines: Sequence[Line], options: ReadOptions) -> Layout:
     """The layout that labels the most lines with speakers. Labels in another count only where it lacks speakers."""
     named = set(map(identity, (*options.participant_names, *options.interviewer)))
     weighed = []
     for layout in LAYOUTS:
         labels = [line.labels[layout].name for line in lines if layout in line.labels]
+        if layout == "colon":
+            labels += _inner_labels(lines, labels, named)
         found = _speakers(layout, labels, len(lines), named)
         if weight := _weight(found, labels, len(lines), named):
             weighed.append((weight, found))
     weighed.sort(key=lambda pair: -pair[0])
     given = {identity(line.speaker) for line in lines if line.speaker}
-    best, *others = [Layout("", given)] * bool(given) + [found for _, found in weighed] or [Layout()]
+    best, *others = ([Layout("", given)] if given else []) + [found for _, found in weighed] or [Layout()]
     for other in others:
         if len(best.speakers - best.doubtful) < 2 and other.name not in WEAK_LAYOUTS:
             best.speakers |= other.speakers - other.doubtful
@@ -141,9 +162,8 @@ def _label_before(text: str, layout: Layout) -> int | None:
     for start in (found.start() for found in _WORD_START.finditer(text)):
         label, before = text[start:].strip("*[]"), text[:start]
         is_speaker = identity(label) in layout.speakers and identity(label) not in layout.doubtful
-        has_role = role_of(label) in (Role.PARTICIPANT, Role.INTERVIEWER) and not label[0].islower()
         if ends_sentence(before) or before.endswith(("  ", "\t", "] ")):
-            if label and not ends_sentence(label) and (is_speaker or (has_role and len(layout.speakers) < 2)):
+            if is_speaker and not ends_sentence(label):
                 return start
         # Recognisers leave out full stops, but "I told Orla: no" is one sentence.
         elif is_speaker and len(label) > 2 and not label[0].islower() and not _is_spoken(before.split()[-1], 1):

@@ -51,7 +51,7 @@ LAYOUTS = {
     "tab": rf"{_NAME}\t{_WORDS}",
     "dash": rf"{_NAME}(?:\s[-–—]\s|(?<=^[QA])\.\s){_WORDS}",
     # Ann, above her words.
-    "alone": rf"{_NAME}(?<![.?!,;…。？！，])(?P<words>)",
+    "alone": rf"{_NAME}(?:(?<![.?!,;…。？！，])|(?<=\.[A-Z]\.))(?P<words>)",
 }
 TIMED_LAYOUTS = ("bracketed time", "spaced time", "time")
 # Speech can look like these by chance.
@@ -59,7 +59,7 @@ WEAK_LAYOUTS = ("brackets", "tab", "dash", "alone")
 _PATTERNS = {layout: re.compile(pattern) for layout, pattern in LAYOUTS.items()}
 _NOT_IN_A_NAME = re.compile(r"[!。？！，]|\?(?!\)?$)|[^\W\d_]{5}\. ")
 _MARKDOWN = re.compile(r"^(?:#{1,6}\s|>{1,3}\s?|[-–•]\s?(?!\d))+|\*\*|__")
-_LEADING_TIME = re.compile(rf"@?(?P<bracket>[\[(（])?{_SPAN}(?(bracket)[\])）]|(?=\s|$))(?:\s?[-–|:](?=\s|$))?")
+_LEADING_TIME = re.compile(rf"@?(?P<bracket>[\[(（])?{_SPAN}(?(bracket)[\])）]|(?=\s|$))(?P<dash>\s?[-–|:](?=\s|$))?")
 # As faster-whisper prints them: [1.20s -> 3.40s].
 _LEADING_SECONDS = re.compile(rf"(?P<bracket>\[) *(?P<start>\d+\.\d+)s?{TO}(?P<end>\d+\.\d+)s? *\]")
 _F4_STAMP = re.compile(r" ?#(\d\d:\d\d:\d\d)[-.,](\d{1,3})#")
@@ -113,13 +113,13 @@ def take_times(lines: list[Line]) -> None:
     leading = [
         _LEADING_TIME.match(text) or _LEADING_SECONDS.match(text) for text in (undecorated(own.text) for own in lines)
     ]
-    is_usual = sum(map(bool, leading)) > len(lines) / 2
+    is_usual = sum(map(bool, leading)) > 0.8 * len(lines)
     previous, after_timed_label = 0.0, False
     for line, found in zip(lines, leading, strict=True):
         rest = found.string[found.end() :].strip() if found else ""
         # "3:30 most nights" is an answer, and so is a lone "3:30" below a speaker's label.
         if found and (
-            found["bracket"] or found["start"].count(":") > 1 or is_usual or _is_stamp(rest, after_timed_label)
+            found["bracket"] or found["start"].count(":") > 1 or is_usual or found["dash"] or _is_stamp(rest, after_timed_label)
         ):
             line.text, line.start, line.end = rest, seconds(found["start"]), seconds(found["end"] or "")
             line.opens = bool(rest)

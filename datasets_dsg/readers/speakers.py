@@ -45,9 +45,10 @@ def choose_participant(
             )
         return chosen
     roles = {own: Role.INTERVIEWER if _is_interviewer(name, options) else role_of(name) for own, name in names.items()}
+    known = {own: role for own, role in roles.items() if role is not Role.UNKNOWN}
+    # An unknown speaker's words are asked about later, unless they could be all that the participant says.
+    roles = known if options.unnamed or len(known) > 1 or Role.PARTICIPANT in known.values() else roles
     others = [own for own, role in roles.items() if role not in (Role.INTERVIEWER, Role.INTERVIEWER_INITIALS)]
-    if options.unnamed:
-        others = [own for own in others if roles[own] is not Role.UNKNOWN]
     if not others and options.unnamed == "participant":
         return set()
     if not others:
@@ -56,7 +57,9 @@ def choose_participant(
             "If one is the participant, pass --participant NAME.",
             speakers,
         )
-    if len(names) == 2:
+    if all(re.fullmatch(r"[qa]\d+", own) for own in roles) and len(others) < len(roles):
+        return set(others)
+    if len(roles) == 2:
         stated = [own for own in others if roles[own] is Role.PARTICIPANT]
         others = (
             stated or [own for own in others if roles[own] is Role.PARTICIPANT_INITIALS and own[0] == "p"] or others

@@ -50,7 +50,8 @@ def read_subtitles(text: str, transcript: Transcript, options: ReadOptions) -> N
     spoken = []
     for opening, block in cues:
         for index, line in enumerate(block):
-            spoken.append(line if index else replace(opening, text=line.text, speaker=line.speaker or opening.speaker))
+            first = replace(opening, text=line.text, speaker=line.speaker or opening.speaker)
+            spoken.append(replace(line, place=opening.place, follows_blank=False) if index else first)
     read_lines(spoken, transcript, options)
 
 

@@ -84,7 +84,7 @@ def read_table(file: File, recognises: Recognises, expected: str, sheets: Sequen
         chosen = [read_objects(file)]
     elif file.suffix in _STATISTICS:
         chosen = [read_statistics_file(file)]
-    elif file.suffix in (".json", ".docx"):
+    elif file.suffix == ".json" or file.content.startswith(b"PK\3\4"):
         raise DsgError(f"{file.name} is no table. Save it as CSV, XLSX or JSON Lines, with one object a line.")
     else:
         text = file.text()
