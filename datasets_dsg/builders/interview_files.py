@@ -24,7 +24,7 @@ from ..recordings.files import SPEAKER_STEMS, is_recording, mixed_recording, req
 SIMULATED_MARK = "SIMULATED.txt"
 _SAYS_TRANSCRIPT = re.compile(r"transcri|transkri|caption|interview", re.IGNORECASE)
 _SAYS_OTHERWISE = re.compile(
-    r"(?<![a-z])(chat|notes?|readme|consent|summary|guide|protocol|labels|simulated)(?![a-z])|_of_details$|newchat$",
+    r"(?<![a-z])(chat|notes?|readme|consent|summary|guide|protocol|labels)(?![a-z])|^simulated$|_of_details$|newchat$",
     re.I,
 )
 
@@ -102,9 +102,7 @@ def among(files: Sequence[Path], folder: Path, name: str, is_expected: bool) -> 
     others = [path for path in files if path not in (*sounds, *features.values())]
     rttms = [path for path in files if path.suffix.lower() == ".rttm"]
     stems = {name.casefold(), *(path.stem.casefold() for path in (*sounds, *rttms))}
-    transcript = _transcript(
-        [path for path in others if path not in rttms], stems, is_expected and not sounds and not tracks
-    )
+    transcript = _transcript([path for path in others if path not in rttms], stems, is_expected, bool(sounds or tracks))
     if transcript is None and not recordings and not tracks:
         if features or rttms:
             raise DsgError(f"{folder} holds features but no words. Add a file named transcript.*, or a recording.")
@@ -128,30 +126,29 @@ def _feature_file(files: Sequence[Path], modality: str) -> Path | None:
     return None
 
 
-def _transcript(files: Sequence[Path], stems: set[str], takes_any: bool) -> Path | None:
-    """`transcript.*`; else Zoom's own; else one that its name or kind shows; else, with `takes_any`, any."""
+def _transcript(files: Sequence[Path], stems: set[str], is_expected: bool, has_sound: bool) -> Path | None:
+    """`transcript.*`; else Zoom's own; else one that its name or kind shows; else, where one is needed, any."""
     if named := [path for path in files if path.stem.casefold() == "transcript"]:
         return _one_of(named)
-    known = [
-        path
-        for path in files
-        if path.suffix.lower() in (*TRANSCRIPT_SUFFIXES, *UNREAD_FORMATS) and not _SAYS_OTHERWISE.search(path.stem)
-    ]
-    readable = [path for path in known if path.suffix.lower() in TRANSCRIPT_SUFFIXES]
-    likely = [
-        path
-        for path in known
-        if _SAYS_TRANSCRIPT.search(path.stem)
-        or path.suffix.lower() in SUBTITLE_SUFFIXES
-        or (path.stem.casefold() in stems and (takes_any or path.suffix.lower() not in TABLE_SUFFIXES))
-    ]
-    choices = (
+
+    def is_likely(path: Path) -> bool:
+        # OpenFace names its table after the video.
+        if has_sound and path.suffix.lower() in TABLE_SUFFIXES:
+            return "transcri" in path.stem.casefold()
+        is_named = bool(_SAYS_TRANSCRIPT.search(path.stem)) or path.stem.casefold() in stems
+        return is_named or path.suffix.lower() in SUBTITLE_SUFFIXES
+
+    files = [path for path in files if not _SAYS_OTHERWISE.search(path.stem)]
+    readable = [path for path in files if path.suffix.lower() in TRANSCRIPT_SUFFIXES]
+    # Reading one of these gives the message that names its format.
+    unread = [path for path in files if path.suffix.lower() in UNREAD_FORMATS and not has_sound]
+    choices = [
         [path for path in readable if path.name.casefold().endswith(".transcript.vtt")],
-        [path for path in likely if path in readable],
-        [path for path in readable if takes_any and path.suffix.lower() not in TABLE_SUFFIXES],
-        readable if takes_any else [],
-        known if takes_any else [],
-    )
+        list(filter(is_likely, readable)),
+        list(filter(is_likely, unread)),
+    ]
+    if is_expected and not has_sound:
+        choices += [[path for path in readable if path.suffix.lower() not in TABLE_SUFFIXES], readable, unread]
     return _one_of(next(filter(None, choices), []))
 
 

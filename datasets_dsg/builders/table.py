@@ -27,10 +27,10 @@ def without_empty_visits(entries: Sequence[Entry], notes: list[str]) -> list[Ent
     kept, empty = [], dict[str, int]()
     for entry in entries:
         label = entry.label
-        is_due = label.visit in interviewed and label.score is not None
-        if entry.read or entry.fault or not label.visit or is_due or not interviewed - {""}:
+        is_due = label.score is not None and (label.visit in interviewed or not label.visit)
+        if entry.read or entry.fault or is_due or not interviewed - {""}:
             kept.append(entry)
-        else:
+        elif label.visit:
             empty[label.visit] = empty.get(label.visit, 0) + 1
     if empty:
         notes.append(
@@ -54,16 +54,16 @@ class TableBuilder(InterviewBuilder):
         labels = read_labels(table, options)
         if not (texts := named_text_columns(table, options)):
             raise DsgError(f"{table.name} has no column whose name starts with 'text'. Name one with --text-columns.")
-        speaker = find_speaker_column(table, options, labels.rows.values())
+        speaker = find_speaker_column(table, texts, options, labels.rows.values())
         # Other tables may use these names for dates, so they count only in a dialogue that has both.
         times = time_columns(table.header)
         columns = TranscriptColumns.of(
             table, texts, speaker, times if speaker is not None and {"start", "end"} <= times.keys() else {}
         )
-        entries = []
+        entries, has_visits = [], any(label.visit for label in labels.labels.values())
         for name, label in labels.labels.items():
             rows = labels.rows[name]
-            has_words = not label.visit or any(row[column] for row in rows for column in texts)
+            has_words = not has_visits or any(row[column] for row in rows for column in texts)
             read = partial(_read, columns, rows, f"{label.place} (id {name})") if has_words else None
             entries.append(Entry(label, read, fault=labels.faults.get(name, "")))
         entries = without_empty_visits(entries, labels.notes)

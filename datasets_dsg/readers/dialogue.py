@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ..options import ReadOptions
 from . import non_speech
 from .cues import Cue, Transcript, join_texts
-from .layout import Layout, find_layout, labelled
+from .layout import Layout, find_layout, labelled, looks_like_name
 from .lines import Line, drop_line_numbers, labels_in, split_lines, take_times, without_markers
 from .non_speech import field_label, is_first_person
 from .roles import Role, identity, role_of
@@ -46,7 +46,9 @@ def read_cells(cues: Sequence[Cue], transcript: Transcript, options: ReadOptions
         take_times(own if len(own) > 1 else [])
         for index, line in enumerate(own):
             times = (line.start, line.end) if index or math.isnan(cue.start) else (cue.start, cue.end)
-            lines.append(Line(line.text, cue.place, "" if index else cue.speaker, *times, not index, line.follows_blank))
+            lines.append(
+                Line(line.text, cue.place, "" if index else cue.speaker, *times, not index, line.follows_blank)
+            )
     layout = _layout(lines, options)
     given, found = ([line.speaker for line in own] for own in (lines, labelled(lines, layout)))
     if found != given and layout.name != "alone" and _is_dialogue(found, options):
@@ -64,8 +66,10 @@ def _is_dialogue(labels: Sequence[str], options: ReadOptions) -> bool:
     counts = Counter(filter(None, labels))
     roles = {role_of(label) for label in counts}
     is_named = bool(set(map(identity, counts)) & set(map(identity, (*options.participant_names, *options.interviewer))))
-    has_parts = bool(roles - {None, Role.SOMEONE}) or any(char.isdigit() for label in counts if role_of(label) for char in label)
-    return Role.PARTICIPANT in roles or is_named or (len(counts) > 1 and (has_parts or sorted(counts.values())[-2] > 1))
+    are_people = bool(roles - {None, Role.SOMEONE}) or all(map(looks_like_name, counts))
+    return (
+        Role.PARTICIPANT in roles or is_named or (len(counts) > 1 and (are_people or sorted(counts.values())[-2] > 1))
+    )
 
 
 def _layout(lines: list[Line], options: ReadOptions) -> Layout:

@@ -17,7 +17,9 @@ _INITIALS = (Role.PARTICIPANT_INITIALS, Role.INTERVIEWER_INITIALS)
 _COLON = re.compile(r"(?:(?<!\d)[:：]|[:：](?!\d\d\b))")
 _WORD_START = re.compile(r"(?<=[\s。？！])\S")
 # A label after a sentence's end, or after a time.
-_INNER_LABEL = re.compile(r"(?:[.?!\]] {1,9}|[。？！])((?:[A-Z]\w?\. )?[^\sa-z:：.?!。？！\[][^:：.?!。？！,，\]]{0,40})[:：](?!\d\d)")
+_INNER_LABEL = re.compile(
+    r"(?:[.?!\]] {1,9}|[。？！])((?:[A-Z]\w?\. )?[^\sa-z:：.?!。？！\[][^:：.?!。？！,，\]]{0,40})[:：](?!\d\d)"
+)
 
 
 @dataclass
@@ -69,8 +71,9 @@ def _speakers(layout: str, labels: Sequence[str], lines: int, named: set[str]) -
     is_weak, found = layout in WEAK_LAYOUTS, Layout(layout)
     recurring = max(2, lines / 20 if is_weak else 0)
     stated = {own for own, label in spellings.items() if _is_stated(label, named)}
+    sure = set(stated)
     for own, count in counts.most_common():
-        label, wanted = spellings[own], len(found.speakers - found.doubtful | stated) < 2
+        label, wanted = spellings[own], len(sure) < 2
         if own in stated or (role_of(label) and not is_weak and len(counts) > 1):
             is_sure = True
         elif is_field(label):
@@ -88,8 +91,7 @@ def _speakers(layout: str, labels: Sequence[str], lines: int, named: set[str]) -
             if is_weak and not is_sure and count < recurring and label[0].islower():
                 continue
         found.speakers.add(own)
-        if not is_sure:
-            found.doubtful.add(own)
+        (sure if is_sure else found.doubtful).add(own)
     return found
 
 
@@ -117,7 +119,7 @@ def _inner_labels(lines: Sequence[Line], leading: Sequence[str], named: set[str]
         for label in inner
         if identity(label) in named
         or (counts[identity(label)] > 1 and (is_cramped or identity(label) in map(identity, leading[:20])))
-        or (role_of(label) in (Role.PARTICIPANT, Role.INTERVIEWER) and len(set(leading)) == 1)
+        or (role_of(label) not in (None, Role.SOMEONE) and len(set(leading)) == 1)
     ]
 
 

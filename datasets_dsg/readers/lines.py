@@ -119,7 +119,11 @@ def take_times(lines: list[Line]) -> None:
         rest = found.string[found.end() :].strip() if found else ""
         # "3:30 most nights" is an answer, and so is a lone "3:30" below a speaker's label.
         if found and (
-            found["bracket"] or found["start"].count(":") > 1 or is_usual or found["dash"] or _is_stamp(rest, after_timed_label)
+            found["bracket"]
+            or found["start"].count(":") > 1
+            or is_usual
+            or found["dash"]
+            or _is_stamp(rest, after_timed_label)
         ):
             line.text, line.start, line.end = rest, seconds(found["start"]), seconds(found["end"] or "")
             line.opens = bool(rest)

@@ -10,7 +10,7 @@ from ..options import ReadOptions
 from .cells import key, number
 from .items import check_no_ninth_item, find_item_columns, parse_items, stem_of
 from .tables import Row, Table
-from .vocabulary import keys
+from .vocabulary import keys, names_a_scale
 
 PHQ8, PHQ9 = SCALES["phq8"], SCALES["phq9"]
 _TOTALS = ("total", "score", "totalscore", "scoretotal", "sum", "sumscore", "tot")
@@ -51,9 +51,7 @@ class ScoreColumns:
             total: int | None = table.require(options.score_column, remedy="Check --score-column.")
         else:
             total = _total(table, scale, items)
-        others = table.find("score", "total") is not None or any(
-            _total(table, own, []) is not None for own in (PHQ8, PHQ9)
-        )
+        others = any(key(name) in _TOTALS or names_a_scale(name) for name in table.header)
         if total is None and not items and others and options.needs_labels:
             raise DsgError(f"{table.name} has no {scale.name} column. Name the scores with --score-column.")
         if items and not named and total is None:

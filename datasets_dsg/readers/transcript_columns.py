@@ -12,6 +12,7 @@ from ..options import ReadOptions
 from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
 from .cues import Cue, Transcript
 from .dialogue import read_cells
+from .layout import reads_as_speech
 from .lines import LONGEST_NAME
 from .roles import Role, role_of
 from .tables import Row, Table
@@ -46,7 +47,9 @@ def named_text_columns(table: Table, options: ReadOptions) -> list[int]:
     return worded or found[:1]
 
 
-def find_speaker_column(table: Table, options: ReadOptions, interviews: Iterable[Sequence[Row]]) -> int | None:
+def find_speaker_column(
+    table: Table, texts: Sequence[int], options: ReadOptions, interviews: Iterable[Sequence[Row]]
+) -> int | None:
     """A column of roles, or one named for speakers. A name that could mean something else must vary in an interview."""
     if options.speaker_column:
         return table.require(options.speaker_column, remedy="Check --speaker-column.")
@@ -58,10 +61,9 @@ def find_speaker_column(table: Table, options: ReadOptions, interviews: Iterable
     by_role = [
         column
         for column, varying in enumerate(values)
-        if len(varying) < 20
-        and all(len(value) <= LONGEST_NAME for value in varying)
-        and sum(role_of(value) in _ROLES for value in varying) >= max(1, len(varying) / 2)
+        if column not in texts
         and not any(map(may_be_speech, varying))
+        and sum(role_of(value) in _ROLES for value in varying) >= max(1, len(varying) / 2)
     ]
     named = [column for name in entries("speaker_columns") if (column := table.find(name)) is not None]
     named = [column for column in named if values[column] or key(table.header[column]) not in ("role", "name", "who")]
@@ -99,9 +101,9 @@ class TranscriptColumns:
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "TranscriptColumns":
         """For a table that is one transcript."""
-        speaker = find_speaker_column(table, options, [table.rows])
-        speaker = table.find(*entries("speaker_columns")) if speaker is None else speaker
         texts = named_text_columns(table, options)
+        speaker = find_speaker_column(table, texts, options, [table.rows])
+        speaker = table.find(*entries("speaker_columns")) if speaker is None else speaker
         if not options.text_columns:
             others = [column for column, name in enumerate(table.header) if column not in (*texts, speaker)]
             others = [column for column in others if _holds_words(table, column)]
@@ -122,7 +124,7 @@ class TranscriptColumns:
                 "" if is_blank(row[self.speaker]) else row.worded(self.speaker),
                 row.place.rpartition(", ")[2],
             )
-            if len(speaker) > LONGEST_NAME:
+            if len(speaker) > LONGEST_NAME or (may_be_speech(speaker) and reads_as_speech(speaker)):
                 raise DsgError(f"{row.place}: the speaker is {shown(speaker)}. Put the words in the text column.")
             # A spreadsheet saves speaker 1 as 1.0.
             speaker = re.sub(r"(?<=\d)\.0$", "", speaker).rstrip(":： ")

@@ -33,7 +33,9 @@ TRANSCRIPTS = {
 }
 TABLES = {
     "digits.csv": lambda n: f"id,phq8,text\na,{'1' * 20 * n}x,hi",
-    "keys.jsonl": lambda n: "\n".join(json.dumps({"id": own, "phq8": 1, "text": "hi", f"k{own}": 1}) for own in range(n)),
+    "keys.jsonl": lambda n: "\n".join(
+        json.dumps({"id": own, "phq8": 1, "text": "hi", f"k{own}": 1}) for own in range(n)
+    ),
     "columns.csv": lambda n: "id,phq8,text," + ",".join(f"c{own}" for own in range(n)) + "\na,1,hi",
     "people.csv": lambda n: "id,visit,phq8,text\n" + "".join(f"{own // 2},{own % 2},1,hi\n" for own in range(n)),
 }
@@ -63,18 +65,18 @@ def test_eight_times_the_input_takes_about_eight_times_as_long(name, tmp_path):
 def test_a_small_parquet_file_that_unpacks_past_the_limit_is_refused_unread(as_list, tmp_path):
     texts = pyarrow.DictionaryArray.from_arrays([0] * 800, ["x" * 1_000_000])
     texts = pyarrow.ListArray.from_arrays([0, 800], texts) if as_list else texts
-    pyarrow.parquet.write_table(pyarrow.table({"text": texts}), tmp_path / "a.parquet", store_schema=False, dictionary_pagesize_limit=2**24)
+    pyarrow.parquet.write_table(
+        pyarrow.table({"text": texts}), tmp_path / "a.parquet", store_schema=False, dictionary_pagesize_limit=2**24
+    )
     assert (tmp_path / "a.parquet").stat().st_size < 200_000
-    pool = pyarrow.proxy_memory_pool(usual := pyarrow.default_memory_pool())
-    pyarrow.set_memory_pool(pool)
+    peak = pyarrow.default_memory_pool().max_memory()
     tracemalloc.start()
     try:
         with pytest.raises(DsgError, match="unpacked, holds 763 MiB"):
             TableBuilder(tmp_path / "a.parquet", tmp_path / "cache")
-        assert tracemalloc.get_traced_memory()[1] + pool.max_memory() < 50e6
+        assert tracemalloc.get_traced_memory()[1] + pyarrow.default_memory_pool().max_memory() - peak < 50e6
     finally:
         tracemalloc.stop()
-        pyarrow.set_memory_pool(usual)
 
 
 def test_a_small_word_document_that_unpacks_past_the_limit_is_refused():

@@ -121,7 +121,9 @@ REDCAP = """mood_id,redcap_event_name,redcap_repeat_instrument,redcap_repeat_ins
 
 def test_each_redcap_event_is_a_visit_of_one_person(build, tmp_path):
     rows = build(REDCAP)
-    assert {name: [row[own] for own in ("person", "visit_number", "gender", "score", "text")] for name, row in rows.items()} == {
+    assert {
+        name: [row[own] for own in ("person", "visit_number", "gender", "score", "text")] for name, row in rows.items()
+    } == {
         "1_week_0_arm_1": ["1", 1, "female", 21, ["Low."]],
         "1_final_arm_1": ["1", 2, "female", 4, ["Better."]],
         "2_week_0_arm_1": ["2", 1, "male", 9, ["Tired."]],
@@ -134,12 +136,15 @@ def test_each_redcap_event_is_a_visit_of_one_person(build, tmp_path):
 
 
 def test_a_repeating_questionnaire_gives_visits(build):
-    rows = build("record_id,redcap_repeat_instrument,redcap_repeat_instance,gender,phq9,text\n1,,,f,,\n1,phq,1,,9,A.\n1,phq,2,,4,B.")
+    rows = build(
+        "record_id,redcap_repeat_instrument,redcap_repeat_instance,gender,phq9,text\n1,,,f,,\n1,phq,1,,9,A.\n1,phq,2,,4,B."
+    )
     assert column(rows, "visit_number") == {"1_1": 1, "1_2": 2} and set(column(rows, "gender").values()) == {"female"}
 
 
 @pytest.mark.parametrize(
-    "visits", [("2", "10"), ("week 2", "week 10"), ("2026-01-31", "2026-02-01"), ("baseline", "follow-up"), ("pre", "post")]
+    "visits",
+    [("2", "10"), ("week 2", "week 10"), ("2026-01-31", "2026-02-01"), ("baseline", "follow-up"), ("pre", "post")],
 )
 def test_visits_are_numbered_in_their_own_order(visits, build):
     rows = build(f"id,when,phq8,text\na,{visits[1]},1,Later.\na,{visits[0]},2,First.", visit_column="when")
@@ -205,13 +210,17 @@ def test_qualtrics_header_and_preview_rows_are_nobody(name, statuses, build, tmp
 @pytest.mark.parametrize("suffix", ["sav", "dta"])
 def test_spss_and_stata_with_their_labels(suffix, build, tmp_path):
     items = [f"q{n}" for n in range(1, 9)]
-    frame = pd.DataFrame({"id": [7.0, 8.0], "gender": [2, 1], "text": ["Müde.", "Fine."]} | dict.fromkeys(items, (2, 1)))
+    frame = pd.DataFrame(
+        {"id": [7.0, 8.0], "gender": [2, 1], "text": ["Müde.", "Fine."]} | dict.fromkeys(items, (2, 1))
+    )
     answers = {1: "Not at all", 2: "Several days"}
     labels = {"variable_value_labels": {"gender": {1: "Male", 2: "Female"}} | dict.fromkeys(items, answers)}
     save = pyreadstat.write_sav if suffix == "sav" else pyreadstat.write_dta
     save(frame, tmp_path / f"a.{suffix}", column_labels=dict(zip(items, QUESTIONS, strict=True)), **labels)
     rows = build(None, f"a.{suffix}")
-    assert [rows["7"][name] for name in ("score", "gender", "text")] == [8, "female", ["Müde."]] and not rows["8"]["score"]
+    assert [rows["7"][name] for name in ("score", "gender", "text")] == [8, "female", ["Müde."]] and not rows["8"][
+        "score"
+    ]
     with pytest.raises(DsgError, match="is no SPSS or Stata file"):
         build("id,phq8", f"b.{suffix}")
 
@@ -259,7 +268,7 @@ def test_named_speakers_in_a_cell_are_asked_about_and_written_answers_are_not(bu
         "id,phq8,gender,text\na,3,I have wanted to die for a long while,hi\na,3,f,hi",
         "id,phq8,text\nI have wanted to die for a long while,3,",
         "id,phq8,text\na,Want to die.,hi",
-        "id,phq8,speaker,text\na,3,I want to die most days and tell nobody,Patient\na,3,How do you feel about it now?,Doctor",
+        "id,phq8,speaker,text\na,3,I want to die most days,Patient\na,3,How do you feel now?,Doctor",
     ],
 )
 def test_no_message_repeats_somebodys_words(content, build):

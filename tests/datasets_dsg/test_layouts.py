@@ -96,9 +96,13 @@ def objects(wrap, segment):
     return lambda turns: json.dumps(wrap([segment(at, who, " ".join(said)) for at, who, said in turns])).encode()
 
 
-TEAMS_HEADER = "Intake-20260302_1000-Meeting Recording\nMarch 2, 2026, 10:00AM\n31m 5s\n\nOrla started transcription\n\n"
+TEAMS_HEADER = (
+    "Intake-20260302_1000-Meeting Recording\nMarch 2, 2026, 10:00AM\n31m 5s\n\nOrla started transcription\n\n"
+)
 MEET_HEADER = "Intake (2026-03-02 10:00 GMT) - Transcript\n\nAttendees\n\nOrla Finch, Teo\n\nTranscript\n\n"
-MEET_FOOTER = "\n\nMeeting ended after 00:31:05 👋\n\nThis editable transcript was computer generated and might contain errors."
+MEET_FOOTER = (
+    "\n\nMeeting ended after 00:31:05 👋\n\nThis editable transcript was computer generated and might contain errors."
+)
 OTTER_HEADER = "Intake\n\nMon, Mar 02, 2026 10:00AM • 31:05\n\nSUMMARY KEYWORDS\nsleep, work\n\nSPEAKERS\nOrla, Teo\n\n"
 VTT = "WEBVTT\n\n"
 # Each with whether it has the turns' starts.
@@ -121,11 +125,17 @@ LAYOUTS = {
     "fathom.txt": (lines("{short} - {who}\n  {text}", "\n\n"), True),
     "fireflies.txt": (lines("{who}\n{short}\n{text}", "\n\n"), True),
     "console.txt": (lines("[{start} --> {end}]  ({who}) {text}"), True),
-    "teams.docx": (word(lines("\n{who}   {short}\n{text}", "\n\n", TEAMS_HEADER, "\n\nOrla stopped transcription", "\n")), True),
+    "teams.docx": (
+        word(lines("\n{who}   {short}\n{text}", "\n\n", TEAMS_HEADER, "\n\nOrla stopped transcription", "\n")),
+        True,
+    ),
     "teams-2021.docx": (word(lines("{start} --> {end}\n{who}\n{text}", "\n\n")), True),
     "meet.docx": (word(lines("{who}: {text}", "\n\n", MEET_HEADER, MEET_FOOTER)), False),
     "otter.docx": (word(lines("{who}  {short}\n\n{text}", "\n\n", OTTER_HEADER)), True),
-    "dictation.docx": (word(lines("{long} {who}\n\n{text}", "\n\n", "Audio file\n\nintake.m4a\n\nTranscript\n\n")), True),
+    "dictation.docx": (
+        word(lines("{long} {who}\n\n{text}", "\n\n", "Audio file\n\nintake.m4a\n\nTranscript\n\n")),
+        True,
+    ),
     "table.docx": (word_table, True),
     "zoom.vtt": (lines("{n}\n{start} --> {end}\n{who}: {text}", "\n\n", VTT), True),
     "teams.vtt": (lines("3f2a-9c/{n}-0\n{start} --> {end}\n<v {who}>{escaped}</v>", "\n\n", VTT, inside="\n"), True),
@@ -135,35 +145,65 @@ LAYOUTS = {
     "meet.sbv": (lines("{start},{end}\n{who}: {text}", "\n\n"), True),
     "plain.csv": (table(["start", "end", "speaker", "text"], lambda at, who, text: [at, at + 4, who, text]), True),
     "nvivo.tsv": (
-        table(["Timespan", "Content", "Speaker"], lambda at, who, text: [f"{short(at)} - {short(at + 4)}", text, who], "\t"),
+        table(
+            ["Timespan", "Content", "Speaker"],
+            lambda at, who, text: [f"{short(at)} - {short(at + 4)}", text, who],
+            "\t",
+        ),
         True,
     ),
     "premiere.csv": (
-        table(["Speaker Name", "Start Time", "End Time", "Text"], lambda at, who, text: [who, f"{clock(at)[:8]}:00", f"{clock(at + 4)[:8]}:00", text]),
+        table(
+            ["Speaker Name", "Start Time", "End Time", "Text"],
+            lambda at, who, text: [who, f"{clock(at)[:8]}:00", f"{clock(at + 4)[:8]}:00", text],
+        ),
         True,
     ),
     "elan.tsv": (
-        table(["Tier", "Begin Time - msec", "Duration - msec", "Text"], lambda at, who, text: [who, 1000 * at, 4000, text], "\t"),
+        table(
+            ["Tier", "Begin Time - msec", "Duration - msec", "Text"],
+            lambda at, who, text: [who, 1000 * at, 4000, text],
+            "\t",
+        ),
         True,
     ),
     "whisperx.json": (
-        objects(lambda own: {"segments": own}, lambda at, who, text: {"start": at, "end": at + 4, "text": text, "speaker": who}),
+        objects(
+            lambda own: {"segments": own},
+            lambda at, who, text: {"start": at, "end": at + 4, "text": text, "speaker": who},
+        ),
         True,
     ),
     "assemblyai.json": (
-        objects(lambda own: {"text": "all", "utterances": own}, lambda at, who, text: {"start": 1000 * at, "end": 1000 * at + 4000, "text": text, "speaker": who}),
+        objects(
+            lambda own: {"text": "all", "utterances": own},
+            lambda at, who, text: {"start": 1000 * at, "end": 1000 * at + 4000, "text": text, "speaker": who},
+        ),
         True,
     ),
     "deepgram.json": (
-        objects(lambda own: {"results": {"utterances": own}}, lambda at, who, text: {"start": at, "end": at + 4, "transcript": text, "speaker": who}),
+        objects(
+            lambda own: {"results": {"utterances": own}},
+            lambda at, who, text: {"start": at, "end": at + 4, "transcript": text, "speaker": who},
+        ),
         True,
     ),
     "teams.json": (
-        objects(lambda own: {"entries": own}, lambda at, who, text: {"startOffset": clock(at), "text": text, "speakerId": "x", "speakerDisplayName": who}),
+        objects(
+            lambda own: {"entries": own},
+            lambda at, who, text: {"startOffset": clock(at), "text": text, "speakerId": "x", "speakerDisplayName": who},
+        ),
         True,
     ),
     "whisper-cpp.json": (
-        objects(lambda own: {"transcription": own}, lambda at, who, text: {"offsets": {"from": 1000 * at, "to": 1000 * at + 4000}, "text": text, "speaker": who}),
+        objects(
+            lambda own: {"transcription": own},
+            lambda at, who, text: {
+                "offsets": {"from": 1000 * at, "to": 1000 * at + 4000},
+                "text": text,
+                "speaker": who,
+            },
+        ),
         True,
     ),
 }

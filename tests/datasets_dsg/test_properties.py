@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datasets_dsg.interview import Turn
+from datasets_dsg.readers.cues import Cue
 from datasets_dsg.readers.frames import Frames
 from datasets_dsg.readers.pooling import pool
-from datasets_dsg.readers.cues import Cue
 from datasets_dsg.readers.times import repair_times
 from datasets_dsg.splits import person_folds
 

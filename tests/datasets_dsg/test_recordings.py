@@ -8,10 +8,11 @@ import pytest
 from scipy.io import wavfile
 
 from datasets_dsg import ReadOptions
+from datasets_dsg.attribution import UnclearSpeakers
+from datasets_dsg.reading import read_interview
 from datasets_dsg.recordings import files, speech
 from datasets_dsg.recordings.sound import RATE, decode
 from datasets_dsg.recordings.voice import NAMES, voice_frames
-from datasets_dsg.reading import read_interview
 from modeling_dsg import DsgError
 from tests.support.helpers import SHARED, dsg, rows_by_id, served_by, write
 
@@ -100,6 +101,63 @@ def test_a_file_per_speaker_equals_a_channel_per_speaker(channels, tmp_path):
     assert by_file.turns == by_channel.turns and np.array_equal(by_file.audio.values, by_channel.audio.values)
 
 
+def encode(path, samples, codec="aac"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w") as file:
+        stream = file.add_stream(codec, rate=44_100, layout="mono")
+        stream.bit_rate = 128_000
+        frame = av.AudioFrame.from_ndarray(samples.astype(np.int16)[None], layout="mono")
+        frame.rate = RATE
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def check_only_the_answers(interview, times):
+    assert [turn.start for turn in interview.turns] == pytest.approx(times, abs=0.3)
+    assert "morning" in interview.turns[0].question and "morning" not in str(interview.texts)
+    assert "sleeping" in interview.texts[0] and len(interview.audio.values) == 2
+
+
+@needs_synthesiser
+def test_a_zoom_folder_with_a_track_for_each_speaker(channels, tmp_path):
+    encode(tmp_path / "audio1123456789.m4a", (channels[0] + channels[1]) / 2)
+    write(tmp_path / "video1123456789.mp4", "")
+    write(tmp_path / "chat.txt", "10:00:02 From Orla Finch: Can you hear me?")
+    write(tmp_path / "recording.conf", "{}")
+    encode(tmp_path / "Audio Record/audioOrlaFinch11123456789.m4a", channels[0])
+    encode(tmp_path / "Audio Record/audio204121123456789.m4a", channels[1])
+    with pytest.raises(UnclearSpeakers, match=r"'2041' \(\d+ s\), 'OrlaFinch'"):
+        read(tmp_path)
+    interview = read(tmp_path, interviewer=["Orla Finch"])
+    check_only_the_answers(interview, channels[2])
+    assert [own.name for own in interview.attribution.speakers if own.is_participant] == ["2041"]
+
+    write(tmp_path / "closed_caption.txt", "Orla Finch: Well?\n2041: My own words.")
+    assert read(tmp_path, participant="2041").texts == ["My own words."]
+
+
+@needs_synthesiser
+def test_an_rttm_file_says_who_spoke_when(channels, tmp_path):
+    recording = save(tmp_path / "visit 1.wav", (channels[0] + channels[1]) / 2)
+    loud = np.abs(channels[1]) > 2 * np.abs(channels[0])
+    answers = [
+        (start, start + np.flatnonzero(loud[int(start * RATE) :][: 3 * RATE])[-1] / RATE) for start in channels[2]
+    ]
+    spans = [(1, answers[0][0] - 1), answers[0], (answers[0][1] + 0.8, answers[1][0] - 1), answers[1]]
+    lines = [
+        f"SPEAKER visit 1 1 {start:.3f} {end - start:.3f} <NA> <NA> SPEAKER_0{n % 2} <NA> <NA>"
+        for n, (start, end) in enumerate(spans)
+    ]
+    write(tmp_path / "visit 1.rttm", "\n".join(lines))
+    with pytest.raises(UnclearSpeakers, match=r"SPEAKER_00.*SPEAKER_01"):
+        read(recording)
+    check_only_the_answers(read(recording, participant="SPEAKER_01"), channels[2])
+
+    segments = [{"start": start, "end": end, "text": text} for (start, end), text in zip(spans, DIALOGUE, strict=True)]
+    write(tmp_path / "visit 1.json", json.dumps({"segments": segments}))
+    assert read(tmp_path, participant="SPEAKER_01", audio="none").texts == DIALOGUE[1::2]
+
+
 @needs_synthesiser
 def test_a_supplied_transcript_wins_and_picks_out_the_voice(channels, tmp_path):
     save(tmp_path / "recording.wav", channels[0] + channels[1])
@@ -138,13 +196,11 @@ def test_a_study_of_recordings_runs(quick, steady_server, tmp_path):
 TONE = 8000 * np.sin(2 * np.pi * 120 * np.arange(2 * RATE) / RATE) * np.linspace(0.5, 1, 2 * RATE)
 
 
-@pytest.mark.parametrize(("suffix", "codec"), [("flac", "flac"), ("mp3", "mp3"), ("m4a", "aac"), ("mp4", "aac")])
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("flac", "flac"), ("mp3", "mp3"), ("mp4", "aac"), ("wma", "wmav2"), ("tta", "tta")]
+)
 def test_each_format_keeps_the_pitch(suffix, codec, tmp_path):
-    with av.open(tmp_path / f"tone.{suffix}", "w") as container:
-        stream = container.add_stream(codec, rate=44_100, layout="mono")
-        frame = av.AudioFrame.from_ndarray(TONE.astype(np.int16)[None], layout="mono")
-        frame.rate = RATE
-        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert files.is_recording(encode(tmp_path / f"tone.{suffix}", TONE, codec))
     (samples,) = decode(tmp_path / f"tone.{suffix}")
     values = voice_frames(samples, [(0, RATE)], []).values
     assert np.nanmedian(values[:, NAMES.index("pitch_semitones")]) == pytest.approx(12, abs=0.1)

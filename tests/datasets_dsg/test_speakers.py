@@ -20,7 +20,9 @@ def talk(asker="Interviewer", answerer="Participant", again=None):
 
 
 def vtt(*cues):
-    return "WEBVTT\n\n" + "\n\n".join(f"00:{5 * n:02}.000 --> 00:{5 * n + 4:02}.000\n{cue}" for n, cue in enumerate(cues))
+    return "WEBVTT\n\n" + "\n\n".join(
+        f"00:{5 * n:02}.000 --> 00:{5 * n + 4:02}.000\n{cue}" for n, cue in enumerate(cues)
+    )
 
 
 def read(tmp_path, content, name="talk.txt", **options):
@@ -57,12 +59,25 @@ def test_labels_that_settle_who_the_participant_is(labels):
 
 
 def test_numbered_questions_and_answers():
-    assert said(read_interview("Q1: How are your days?\nA1: Quiet, mostly.\nQ2: Do you feel hopeless?\nA2: Some evenings.")) == CLEAN
+    assert (
+        said(
+            read_interview("Q1: How are your days?\nA1: Quiet, mostly.\nQ2: Do you feel hopeless?\nA2: Some evenings.")
+        )
+        == CLEAN
+    )
 
 
 @pytest.mark.parametrize(
     "labels",
-    [("P", "C"), ("P", "T"), ("B", "I"), ("A", "B"), ("Speaker 1", "Speaker 2"), ("Interviewer", "Unknown Speaker"), ("Orla", "Teo (Nurse)")],
+    [
+        ("P", "C"),
+        ("P", "T"),
+        ("B", "I"),
+        ("A", "B"),
+        ("Speaker 1", "Speaker 2"),
+        ("Interviewer", "Unknown Speaker"),
+        ("Orla", "Teo (Nurse)"),
+    ],
 )
 def test_labels_that_do_not_are_listed_with_their_words(labels):
     with pytest.raises(UnclearSpeakers, match="--participant") as asked:
@@ -71,7 +86,9 @@ def test_labels_that_do_not_are_listed_with_their_words(labels):
     assert said(read_interview(talk(*labels), ReadOptions(participant=labels[1]))) == CLEAN
 
 
-@pytest.mark.parametrize("again", ["Teo's iPhone", "Teo", "Teo Mrash", "Teo Marsh (he/him)", "iPhone", "+44 7700 900123"])
+@pytest.mark.parametrize(
+    "again", ["Teo's iPhone", "Teo", "Teo Mrash", "Teo Marsh (he/him)", "iPhone", "+44 7700 900123"]
+)
 def test_a_participant_who_rejoins_is_asked_about(again):
     text = talk("Orla Finch", "Teo Marsh", again)
     with pytest.raises(UnclearSpeakers, match="under another name") as asked:
@@ -81,7 +98,9 @@ def test_a_participant_who_rejoins_is_asked_about(again):
     assert said(read_interview(text, ReadOptions(participant="Teo Marsh", interviewer=[again]))) == CLEAN[:1]
 
 
-@pytest.mark.parametrize("line", ["Honestly: I wish I were dead.", "Truth is: it hurts.", "My doctor said: rest.", "比如：我不想活了。"])
+@pytest.mark.parametrize(
+    "line", ["Honestly: I wish I were dead.", "Truth is: it hurts.", "My doctor said: rest.", "比如：我不想活了。"]
+)
 def test_a_sentence_with_a_colon_stays_the_participants(line):
     interview = read_interview(f"{talk('Orla Finch', 'Teo')}\n{line}", ReadOptions(participant="Teo"))
     assert interview.texts[1].replace(" ", "") == f"{ANSWERS[1]}{line}".replace(" ", "")
@@ -99,7 +118,10 @@ def test_a_label_that_may_be_speech_is_asked_about(line):
     [
         ("Participant: 014\nInterviewer: Dr. O. Finch\n\n", ""),
         ("Participant: female, 34\nPHQ-9 total: 17\nInterviewer: OF\n", ""),
-        ("Interview 14, severe\nParticipant ID: 014\nDiagnosis: severe depression.\nPresenting complaint: low.\n---\n", ""),
+        (
+            "Interview 14, severe\nParticipant ID: 014\nDiagnosis: severe.\nPresenting complaint: low.\n---\n",
+            "",
+        ),
         ("Interviewer: Orla\nParticipant: Teo\n\n", ""),
         ("Participant: 014 (PHQ-9 = 17)\n\n", ""),
         ("Patient: Teo Marsh, 34, severe\nDoctor: Orla Finch\n\n", ""),
@@ -129,7 +151,9 @@ def test_a_note_between_turns_reaches_no_question():
 
 
 def test_a_score_above_a_monologue_is_set_aside():
-    assert read_interview("ID: 14\nPHQ-9: 17\n\nI sleep badly.\nWork: awful.", ReadOptions(participant_only=True)).texts == [
+    assert read_interview(
+        "ID: 14\nPHQ-9: 17\n\nI sleep badly.\nWork: awful.", ReadOptions(participant_only=True)
+    ).texts == [
         "I sleep badly.",
         "Work: awful.",
     ]
@@ -137,7 +161,10 @@ def test_a_score_above_a_monologue_is_set_aside():
 
 @pytest.mark.parametrize(
     "text",
-    ["Interviewer: Mood\nParticipant: Tired\nInterviewer: Why\nParticipant: Work", "Participant: Hi\nInterviewer: why\nParticipant: Work"],
+    [
+        "Interviewer: Mood\nParticipant: Tired\nInterviewer: Why\nParticipant: Work",
+        "Participant: Hi\nInterviewer: why\nParticipant: Work",
+    ],
 )
 def test_short_first_turns_are_no_header(text):
     assert len(read_interview(text).turns) == 2
@@ -146,7 +173,10 @@ def test_short_first_turns_are_no_header(text):
 @pytest.mark.parametrize("between", [" ", "  ", " [00:00:07] "])
 def test_a_whole_dialogue_on_one_line(between):
     assert said(read_interview(talk().replace("\n", between) + "\n")) == CLEAN
-    assert said(read_interview(talk("Orla Finch", "Teo").replace("\n", between) + "\n", ReadOptions(participant="Teo"))) == CLEAN
+    assert (
+        said(read_interview(talk("Orla Finch", "Teo").replace("\n", between) + "\n", ReadOptions(participant="Teo")))
+        == CLEAN
+    )
 
 
 @pytest.mark.parametrize(
@@ -168,7 +198,10 @@ def test_two_speakers_in_a_cue_share_its_time(cue, tmp_path):
 
 
 def test_whisperx_words_divide_a_segment(tmp_path):
-    words = [{"word": word, "speaker": "B" if n < 2 else "A"} for n, word in enumerate(f"{ANSWERS[0]} {QUESTIONS[1]}".split())]
+    words = [
+        {"word": word, "speaker": "B" if n < 2 else "A"}
+        for n, word in enumerate(f"{ANSWERS[0]} {QUESTIONS[1]}".split())
+    ]
     segments = [
         {"text": QUESTIONS[0], "speaker": "A"},
         {"text": f"{ANSWERS[0]} {QUESTIONS[1]}", "speaker": "A", "words": words},
@@ -178,9 +211,15 @@ def test_whisperx_words_divide_a_segment(tmp_path):
 
 
 def test_a_cue_without_a_name_continues_only_where_names_mark_changes(tmp_path):
-    changes = vtt("Doctor: How are your days?", "Patient: Quiet,", "mostly.", "Doctor: Do you feel hopeless?", "Patient: Some evenings.")
+    changes = vtt(
+        "Doctor: How are your days?",
+        "Patient: Quiet,",
+        "mostly.",
+        "Doctor: Do you feel hopeless?",
+        "Patient: Some evenings.",
+    )
     assert said(read(tmp_path, changes, "a.vtt")) == CLEAN
-    last_row = "speaker,text\nDoctor,How are your days?\nPatient,\"Quiet, mostly.\"\nDoctor,Do you feel hopeless?\n,Some evenings."
+    last_row = "speaker|text\n" + talk(again=" ").replace(": ", "|")
     with pytest.raises(UnclearSpeakers, match=r"row 5: these words have no speaker.*--unnamed"):
         read(tmp_path, last_row, "a.csv")
     assert said(read(tmp_path, last_row, "a.csv", unnamed="participant")) == CLEAN
@@ -206,21 +245,28 @@ def test_marked_changes_of_speaker_refute_participant_only(text):
 
 
 def test_names_are_for_the_terminal_only():
-    interview = read_interview(f"Date: 3 May\n{talk('Orla Finch', 'Teo Marsh')}", ReadOptions(interviewer=["orla finch"]))
-    assert interview.attribution == Attribution((Speaker("Orla Finch", 8), Speaker("Teo Marsh", 4, True)), {"header": 3})
+    interview = read_interview(
+        f"Date: 3 May\n{talk('Orla Finch', 'Teo Marsh')}", ReadOptions(interviewer=["orla finch"])
+    )
+    assert interview.attribution == Attribution(
+        (Speaker("Orla Finch", 8), Speaker("Teo Marsh", 4, True)), {"header": 3}
+    )
     assert str(interview.attribution) == (
         "participant: 'Teo Marsh' (4 words); others: 'Orla Finch' (8 words); set aside: header (3 words)"
     )
     assert not any(name in f"{interview.row()} {interview!r}" for name in ("Teo", "Orla"))
 
 
+SPREAD = 'Doctor,How are your days?,\nPatient,"Quiet,",mostly.\nDoctor,Do you,feel hopeless?\nPatient,,Some evenings.'
+
+
 @pytest.mark.parametrize(
     ("content", "options"),
     [
-        ("speaker,text,text_2\nDoctor,How are your days?,\nPatient,\"Quiet,\",mostly.\nDoctor,Do you,feel hopeless?\nPatient,,Some evenings.", {}),
-        ("who,a,b\nDoctor,How are your days?,\nPatient,\"Quiet,\",mostly.\nDoctor,Do you,feel hopeless?\nPatient,,Some evenings.", {"text_columns": ["a", "b"]}),
+        (f"speaker,text,text_2\n{SPREAD}", {}),
+        (f"who,a,b\n{SPREAD}", {"text_columns": ["a", "b"]}),
         ('Question,Answer\nHow are your days?,"Quiet, mostly."\nDo you feel hopeless?,Some evenings.', {}),
-        ('name,role,text\nOrla,interviewer,How are your days?\nTeo,participant,"Quiet, mostly."\nOrla,interviewer,Do you feel hopeless?\nTeo,participant,Some evenings.', {}),
+        ("name|role|text\n" + talk("Orla|interviewer", "Teo|participant").replace(": ", "|"), {}),
         (f'text\n"{talk()}"', {}),
     ],
 )
@@ -229,21 +275,27 @@ def test_a_transcripts_table(content, options, tmp_path):
 
 
 def test_a_second_column_of_words_is_asked_about(tmp_path):
-    with pytest.raises(DsgError, match="'text' and 'transcript'.*--text-columns"):
+    with pytest.raises(DsgError, match=r"'text' and 'transcript'.*--text-columns"):
         read(tmp_path, "speaker,text,transcript\npatient,Fine.,I want to die.", "a.csv")
 
 
 def test_turns_given_in_python():
     pairs = [tuple(line.split(": ")) for line in talk().split("\n")]
     assert said(read_interview(pairs)) == said(read_interview(talk().split("\n"))) == CLEAN
-    timed = read_interview([{"speaker": who, "text": text, "start": n, "end": n + 1} for n, (who, text) in enumerate(pairs)])
+    timed = read_interview(
+        [{"speaker": who, "text": text, "start": n, "end": n + 1} for n, (who, text) in enumerate(pairs)]
+    )
     assert [turn.start for turn in timed.turns] == [1, 3] and read_interview(timed.turns).turns == timed.turns
     assert read_interview(["Sleep: bad.", "Work: worse."]).texts == ["Sleep: bad.", "Work: worse."]
 
 
-@pytest.mark.parametrize("text", ["I feel 5/10 and want to die.", "Participant: hopeless", "我不想活了", "hopeless " * 300])
+@pytest.mark.parametrize(
+    "text", ["I feel 5/10 and want to die.", "Participant: hopeless", "我不想活了", "hopeless " * 300]
+)
 def test_a_string_of_speech_is_never_taken_for_a_path_and_repeated(text):
-    assert read_interview(text, ReadOptions(participant_only=True)).texts == [text.removeprefix("Participant: ").strip()]
+    assert read_interview(text, ReadOptions(participant_only=True)).texts == [
+        text.removeprefix("Participant: ").strip()
+    ]
 
 
 @pytest.mark.parametrize("text", ["my interview.vtt", "study/007"])

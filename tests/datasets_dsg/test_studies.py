@@ -44,8 +44,15 @@ def prepared(study, **options):
         ["007/interview.txt", "007/notes.txt"],
         ["007/Teo.txt"],
         ["007.vtt", "protocol.txt"],
-        ["007/GMT20260302-101500_Recording.transcript.vtt", "007/GMT20260302-101500_Recording.cc.vtt", "007/GMT20260302-101500_RecordingnewChat.txt"],
-        [f"007/{ZOOM.format('Intake')}/meeting_saved_closed_caption.txt", f"007/{ZOOM.format('Intake')}/meeting_saved_chat.txt"],
+        [
+            "007/GMT20260302-101500_Recording.transcript.vtt",
+            "007/GMT20260302-101500_Recording.cc.vtt",
+            "007/GMT20260302-101500_RecordingnewChat.txt",
+        ],
+        [
+            f"007/{ZOOM.format('Intake')}/meeting_saved_closed_caption.txt",
+            f"007/{ZOOM.format('Intake')}/meeting_saved_chat.txt",
+        ],
         [f"{ZOOM.format('Interview 007')}/closed_caption.txt", "docs/protocol.txt"],
     ],
 )
@@ -56,7 +63,8 @@ def test_an_interview_is_found_under_its_own_names(names, tmp_path):
 
 @pytest.mark.parametrize("layout", ["{}/{}/a.vtt", "{}_{}/a.vtt", "{}-{}_arm_1.vtt", ZOOM.format("{} {}") + "/a.vtt"])
 def test_each_visit_finds_its_folder(layout, tmp_path):
-    labels = "record_id,redcap_event_name,phq8\n1,baseline_arm_1,9\n1,month_6_arm_1,4\n11,baseline_arm_1,2\n11,month_6_arm_1,"
+    labels = "record_id,redcap_event_name,phq8\n1,baseline_arm_1,9\n1,month_6_arm_1,4\n"
+    labels += "11,baseline_arm_1,2\n11,month_6_arm_1,"
     names = [layout.format(*visit) for visit in (("001", "baseline"), ("001", "Month 6"), ("011", "baseline"))]
     found = prepared(study_of(tmp_path / "study", labels, *names))
     assert {own.texts[0]: (own.person, own.visit_number, own.score) for own in found.values()} == dict(
@@ -65,12 +73,22 @@ def test_each_visit_finds_its_folder(layout, tmp_path):
 
 
 def test_the_labels_can_name_each_folder_and_participant(tmp_path):
-    study = study_of(tmp_path / "study", "id,phq8,folder,participant_speaker\na,3,Monday,Doctor\nb,4,,", "Monday/a.vtt", "b/a.vtt")
+    study = study_of(
+        tmp_path / "study", "id,phq8,folder,participant_speaker\na,3,Monday,Doctor\nb,4,,", "Monday/a.vtt", "b/a.vtt"
+    )
     assert {name: own.texts for name, own in prepared(study).items()} == {"a": ["Well?"], "b": ["b/a.vtt"]}
 
 
 def test_nobody_without_a_label_is_lost(tmp_path):
-    study = study_of(tmp_path / "study", "id,phq8\na,3", "a/a.vtt", "b/interview.txt", "a2/x/transcript.txt", "c/c.pdf", "plots/a.png")
+    study = study_of(
+        tmp_path / "study",
+        "id,phq8\na,3",
+        "a/a.vtt",
+        "b/interview.txt",
+        "a2/x/transcript.txt",
+        "c/c.pdf",
+        "plots/a.png",
+    )
     with pytest.raises(DsgError, match=r"c\.pdf is a PDF.*--exclude c"):
         prepared(study)
     assert prepared(study, exclude=["c"]).keys() == {"a", "b", "a2_x"}
@@ -85,7 +103,9 @@ def test_a_folder_without_labels_can_be_screened(tmp_path):
 
 
 def test_all_faults_are_reported_in_one_go(tmp_path):
-    study = study_of(tmp_path / "study", "id,phq8\na,3\nb,99\nc,3\nd,3\ne,3\nf,3", "a/a.vtt", "b/a.vtt", "d/one.vtt", "d/two.vtt")
+    study = study_of(
+        tmp_path / "study", "id,phq8\na,3\nb,99\nc,3\nd,3\ne,3\nf,3", "a/a.vtt", "b/a.vtt", "d/one.vtt", "d/two.vtt"
+    )
     write(study / "e/transcript.txt", "Ann: Hello.\nBo: Hi.")
     write(study / "f/transcript.json", "[" * 100_000)
     with pytest.raises(base.FaultyInterviews, match=r"(?s)5 of 6 interviews.*--exclude b c d e f$") as refusal:
@@ -99,18 +119,23 @@ def test_prepare_says_who_spoke_every_time_and_stores_no_name(tmp_path):
     study = simulate_redcap_study(tmp_path / "study", people=3)
     for _ in range(2):
         printed = dsg("prepare", study, "--out", tmp_path / "data", "--interviewer", "Orla Finch")
-        assert "simulated-001_baseline_arm_1: participant: 'Teo Marsh' (" in printed and "others: 'Orla Finch'" in printed
+        assert (
+            "simulated-001_baseline_arm_1: participant: 'Teo Marsh' (" in printed and "others: 'Orla Finch'" in printed
+        )
     assert "Orla" not in (tmp_path / "data/README.md").read_text()
     for scale in ("phq8", "gad7"):
         found = prepared(study, interviewer=["Orla Finch"], scale=scale).values()
         assert sorted(own.visit_number for own in found) == [1, 1, 1, 2, 2, 2]
-        assert all(own.simulated and own.gender and own.score == sum(own.item_scores) and "Orla" not in str(own.row()) for own in found)
+        assert all(
+            own.simulated and own.gender and own.score == sum(own.item_scores) and "Orla" not in str(own.row())
+            for own in found
+        )
 
 
 def test_a_demo_folder_does_not_make_a_study_simulated(tmp_path):
     demo, study = simulate_study(tmp_path / "demo", 1), study_of(tmp_path / "study", "id,phq8\na,3", "a/transcript.vtt")
     shutil.copytree(demo / "simulated-001", study / "example")
-    with pytest.raises(DsgError, match="mixes simulated interviews.*--exclude example"):
+    with pytest.raises(DsgError, match=r"mixes simulated interviews.*--exclude example"):
         prepared(study)
     shutil.copy(demo / "simulated-001/SIMULATED.txt", study / "a")
     assert not prepared(study, exclude=["example"])["a"].simulated
@@ -119,7 +144,11 @@ def test_a_demo_folder_does_not_make_a_study_simulated(tmp_path):
 def test_a_mixed_study_that_release_0_1_called_simulated_is_real(tmp_path):
     prepared(study_of(tmp_path / "study", "id,phq8\na,3", "a/a.vtt"))
     card = tmp_path / "data/README.md"
-    card.write_text(card.read_text().replace("simulated: false", "simulated: true").replace("format_version: 2", "format_version: 1"))
+    card.write_text(
+        card.read_text()
+        .replace("simulated: false", "simulated: true")
+        .replace("format_version: 2", "format_version: 1")
+    )
     assert yaml.safe_load(card.read_text().partition("\n---\n")[0])["dsg"]["simulated"]
     assert not read_manifest(tmp_path / "data").simulated
 
@@ -145,7 +174,7 @@ def test_another_sources_dataset_is_never_replaced_and_a_moved_one_keeps_its_fin
 def test_a_damaged_dataset_is_noticed_and_made_again(screened, tmp_path):
     (rows,) = (tmp_path / "data/data").iterdir()
     rows.write_bytes(rows.read_bytes().replace(b"Well?", b"Hell?"))
-    with pytest.raises(DsgError, match="damaged or altered. Run dsg prepare again"):
+    with pytest.raises(DsgError, match=r"damaged or altered. Run dsg prepare again"):
         read_dataset(tmp_path / "data")
     leftover = write(tmp_path / "data/.train-123.partial", "")
     assert prepared(screened)["a"].turns[0].question == "Well?"
@@ -174,7 +203,10 @@ def test_someone_who_withdrew_is_left_out_unread(screened, tmp_path):
 
 def test_an_interviews_recording_is_found(tmp_path):
     meeting = f"7/baseline/{ZOOM.format('Intake')}"
-    names = [f"{meeting}/{name}" for name in ("video1123456789.mp4", "audio1123456789.m4a", "Audio Record/audioTeo21123456789.m4a")]
+    names = [
+        f"{meeting}/{name}"
+        for name in ("video1123456789.mp4", "audio1123456789.m4a", "Audio Record/audioTeo21123456789.m4a")
+    ]
     study = study_of(tmp_path / "study", "id,visit,phq8\n7,baseline,3\n7,later,4", *names, "7/later/a.vtt")
     assert find_recording(study, "7_baseline") == find_recording(study / meeting) == study / names[1]
     assert find_recording(study, "7_later") is None
@@ -198,7 +230,8 @@ def test_unvoiced_zeros_are_no_pitch(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("header", "unit"), [("Time (s),x", 1), ("timestamp_ms,x", 1000), ("start_time,x", 1), ("Time in seconds,x", 1), ("t,x", 1)]
+    ("header", "unit"),
+    [("Time (s),x", 1), ("timestamp_ms,x", 1000), ("start_time,x", 1), ("Time in seconds,x", 1), ("t,x", 1)],
 )
 def test_a_time_column_under_any_usual_name(header, unit, tmp_path):
     frames = "\n".join([header, *(f"{time * unit},{1 if 5 <= time < 9 else 9}" for time in range(12))])

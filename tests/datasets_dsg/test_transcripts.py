@@ -121,7 +121,11 @@ def test_a_transcript_without_speakers_needs_participant_only(tmp_path):
     [
         ("a.txt", " \n", "empty"),
         ("a.txt", "Interviewer: Hello?\nInterviewer: Anyone?", "none of the participant's words"),
-        ("a.vtt", "WEBVTT\n\n" + subtitles("{}: {}").replace("00:00:03.000", "3.0"), "line 8: the cue's times are malformed"),
+        (
+            "a.vtt",
+            "WEBVTT\n\n" + subtitles("{}: {}").replace("00:00:03.000", "3.0"),
+            "line 8: the cue's times are malformed",
+        ),
         ("a.json", '{"said": "hi"}', "not Whisper JSON"),
         ("a.xlsx", "not a workbook", "is damaged"),
         ("a.docx", "PK", "no Word document"),
