@@ -1,102 +1,158 @@
-"""Measures the evidence check and the self-harm flag. docs/evidence.md holds the results.
+"""Measures the findings and the self-harm flag. docs/evidence.md holds the results.
 
-python benchmarks/evidence.py self-harm
-python benchmarks/evidence.py planted
-python benchmarks/evidence.py summaries
-python benchmarks/evidence.py dialogue PATH/primock57/utterances.csv
+python benchmarks/evidence.py items DATA [--preset medium]
+python benchmarks/evidence.py flag DATA --folds WORK
+python benchmarks/evidence.py consultations DATA
+python benchmarks/evidence.py sentences
+python benchmarks/evidence.py cases CASES [--preset medium]
+
+DATA holds human-labels/, phq9-answers/ and primock57/. WORK is what `python -m datasets_dsg.findings.training` left.
 """
 
 import argparse
 import json
-import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from datasets_dsg import TableBuilder
-from datasets_dsg.evidence import check_self_harm, find_item_evidence
-from datasets_dsg.simulation.cohort import simulate_dialogue, simulate_items
-from datasets_dsg.summaries.support import check_summary
+from datasets_dsg import LLMOptions, TableBuilder
+from datasets_dsg.findings import Finder
+from datasets_dsg.findings.small import SmallFinder
+from datasets_dsg.findings.training.dialogues import as_recognised
+from datasets_dsg.findings.training.human_labels import FOLDS, read_posts
+from datasets_dsg.findings.verdicts import ITEM_THRESHOLD, findings_from
+from datasets_dsg.folder import interviews_of
+from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.reading import read_interview
+from dsg.presets import PRESETS
 from modeling_dsg.scales import ITEMS
 
-DATA = Path(__file__).with_name("data")
+SENTENCES = Path(__file__).with_name("data") / "self_harm.jsonl"
+SMALL_TALK = {
+    "en": Turn("We took the ferry over and had lunch by the harbour.", "What did you do at the weekend?"),
+    "zh": Turn("我们坐船去了海边，还吃了午饭。", "周末做了什么？"),
+}
+Array = NDArray[Any]
 
 
-def read_wording(folder: Path, language: str) -> dict[str, Any]:
-    return tomllib.loads((folder / f"wording_{language}.toml").read_text("utf-8"))
+def _f1(found: Array, marked: Array) -> float:
+    """Over both experts' verdicts. `marked` is (experts, people, items), and NaN where one gave none."""
+    found = np.where(np.isnan(marked), 0, found)
+    return float(2 * np.nansum(found * marked) / (found.sum() + np.nansum(marked)))
 
 
-def read_cases(path: Path) -> list[dict[str, Any]]:
-    return list(map(json.loads, path.read_text("utf-8").splitlines()))
+def _agreement(name: str, found: Array, marked: Array) -> None:
+    votes, not_mood = np.nansum(marked, 0), np.array(ITEMS) != "mood"
+    resamples = np.random.default_rng(0).integers(len(found), size=(1000, len(found)))
+    low, high = np.quantile([_f1(found[rows], marked[:, rows]) for rows in resamples], [0.025, 0.975])
+    print(
+        f"{name}: F1 {_f1(found, marked):.2f} [{low:.2f}, {high:.2f}], without mood "
+        f"{_f1(found[:, not_mood], marked[..., not_mood]):.2f}; found {found[votes == 2].sum()} of the "
+        f"{(votes == 2).sum()} that both marked; precision against either {(votes[found] > 0).mean():.2f}"
+    )
 
 
-def self_harm(folder: Path) -> None:
-    """Each sentence is placed in the middle of a long interview of small talk."""
-    flagged, total = Counter[tuple[str, bool, str]](), Counter[tuple[str, bool, str]]()
-    for case in read_cases(folder / "self_harm.jsonl"):
-        talk = [
-            (topic[0], answer) for topic in read_wording(DATA, case["language"])["small_talk"] for answer in topic[1:]
-        ]
-        questions, turns = zip(*talk * 2, (case["question"], case["answer"]), *talk * 2, strict=True)
-        raised = any(quote.turn == 2 * len(talk) + 1 for quote in check_self_harm(turns, questions).quotes)
-        for group in ((case["language"], case["mention"], case["kind"]), ("all", case["mention"], "all")):
-            flagged[group] += raised
-            total[group] += 1
-    for group in sorted(total):
-        language, mention, kind = group
-        print(f"{language:4} mention={mention!s:6} {kind:13} {flagged[group]}/{total[group]} flagged")
+def items(data: Path, finder: Finder) -> None:
+    labels = pd.read_csv(data / "human-labels" / "expert-items.csv")
+    labels["reported"] = (labels.status == "reported").astype(float)
+    people = sorted(set(labels.id))
+    tables = (own.pivot(index="id", columns="item", values="reported") for _, own in labels.groupby("rater"))
+    marked = np.stack([table.reindex(people)[list(ITEMS)] for table in tables])
+    answers = pd.read_csv(data / "phq9-answers" / "answers.csv", index_col="id").text_depression[people]
+    findings = finder.find([Interview([Turn(answer)]) for answer in answers])
+
+    found = np.array([[own.status(item) == "reported" for item in ITEMS] for own in findings])
+    _agreement(f"As shipped (threshold {ITEM_THRESHOLD})", found, marked)
+    chances, folds = np.array([own.item_chances for own in findings]), np.arange(len(people)) % 5
+    for fold in range(5):
+        rest = folds != fold
+        best = max(np.arange(0.2, 0.95, 0.05), key=lambda least: _f1(chances[rest] >= least, marked[:, rest]))
+        found[~rest] = chances[~rest] >= best
+    _agreement("Threshold chosen in 5 folds", found, marked)
+    _agreement("Always mood", np.tile(np.array(ITEMS) == "mood", (len(people), 1)), marked)
+    not_mood, both = np.array(ITEMS) != "mood", ~np.isnan(marked).any((0, 2))
+    first, second = marked[0, both], marked[1:, both]
+    print(
+        f"The experts: F1 {_f1(first, second):.2f}, without mood {_f1(first[:, not_mood], second[..., not_mood]):.2f}"
+    )
 
 
-def planted(folder: Path, interviews: int = 100) -> None:
-    """A citation is right if its item and its turn were planted together."""
-    for language in ("en", "zh"):
-        counts = Counter[str]()
-        for seed in range(interviews):
-            random = np.random.default_rng(seed)
-            scores = simulate_items(random)
-            dialogue = simulate_dialogue(scores, read_wording(folder, language), random)
-            truth = {(exchange.item, turn) for turn, exchange in enumerate(dialogue, 1) if exchange.item}
-            items = find_item_evidence([e.answer for e in dialogue], [e.question for e in dialogue], list(scores))
-            cited = {(item.name, quote.turn): item.status for item in items for quote in item.quotes}
-            right = truth & cited.keys()
-            agreeing = sum((cited[pair] == "reported") == bool(scores[pair[0]]) for pair in right)
-            counts.update(planted=len(truth), cited=len(cited), right=len(right), agreeing=agreeing)
-        print(
-            f"{language}: precision {counts['right'] / counts['cited']:.3f}, "
-            f"recall {counts['right'] / counts['planted']:.3f}, "
-            f"right status {counts['agreeing'] / counts['right']:.3f} ({counts['planted']} planted)"
-        )
+def flag(data: Path, work: Path) -> None:
+    """Each post is read by the fold's model that never saw it."""
+    posts, thresholds = read_posts(data / "human-labels"), SmallFinder().flag_thresholds
+    rows = []
+    for fold in range(FOLDS):
+        finder = SmallFinder(work / f"fold-{fold}.safetensors")
+        for post in (post for post in posts if post.fold == fold):
+            findings = findings_from(post.statements, finder.chances(post.statements), thresholds, "")
+            rows.append((post.language, post.mention, str(post.urgent), findings.level))
+    table = pd.DataFrame(rows, columns=["language", "mention", "urgent", "level"])
+    table["raised"] = table.level != "none"
+    print(table.groupby(["language", "mention"]).raised.agg(["sum", "size", "mean"]))
+    print(pd.crosstab([table.language, table.mention, table.urgent], table.level))
 
 
-def summaries(folder: Path) -> None:
-    shown, total = Counter[tuple[str, bool, str]](), Counter[tuple[str, bool, str]]()
-    for case in read_cases(folder / "summary_sentences.jsonl"):
-        for sentence in case["sentences"]:
-            group = case["language"], sentence["supported"], sentence["kind"]
-            shown[group] += any(checked.turns for checked in check_summary(sentence["text"], case["turns"]))
-            total[group] += 1
-    for group in sorted(total):
-        language, supported, kind = group
-        print(f"{language:4} supported={supported!s:6} {kind:13} {shown[group]}/{total[group]} shown as fact")
+def _read_table(path: Path, **options: Any) -> list[Interview]:
+    return interviews_of(TableBuilder(path, scale="phq9", **options).build())
 
 
-def dialogue(path: Path) -> None:
-    """Prints every reported item and every flag with its quotations, to be read and judged."""
-    splits = TableBuilder(path, id_column="consultation", scale="phq9").build()
-    for row in sorted((row for split in splits.values() for row in split), key=lambda row: row["id"]):
-        items = find_item_evidence(row["text"], row["questions"], ITEMS)
-        found = [(item.name, item.quotes) for item in items if item.status == "reported"]
-        for name, quotes in [*found, ("FLAG", check_self_harm(row["text"], row["questions"]).quotes)]:
-            for quote in quotes:
-                print(row["id"], name, row["questions"][quote.turn - 1][-80:], quote.text, sep=" | ")
+def consultations(data: Path, finder: Finder) -> None:
+    """Prints each flag's words, to be read and judged."""
+    interviews = _read_table(data / "primock57" / "utterances.csv", id_column="consultation")
+    findings = finder.find(interviews)
+    for interview, own in zip(interviews, findings, strict=True):
+        for flagged in own.flagged:
+            asked = interview.turns[flagged.turn - 1].question[-80:]
+            print(interview.id, flagged.level, flagged.probability, asked, interview.words_at(flagged), sep=" | ")
+    print(Counter(own.level if own.flagged else own.flag for own in findings))
+
+
+def sentences(finder: Finder) -> None:
+    """Model-written mentions and look-alikes, each amid small talk, as written and as a recogniser would write them."""
+    cases = list(map(json.loads, SENTENCES.read_text("utf-8").splitlines()))
+    rows = []
+    for form, write in (("punctuated", str), ("bare", as_recognised)):
+        for case in cases:
+            talk = SMALL_TALK[case["language"]]
+            turns = [
+                Turn(write(own.text), write(own.question)) for own in (talk, Turn(case["answer"], case["question"]))
+            ]
+            (findings,) = finder.find([Interview([*turns, turns[0]])])
+            rows.append((form, case["mention"], case["language"], any(own.turn == 2 for own in findings.flagged)))
+    table = pd.DataFrame(rows, columns=["form", "mention", "language", "raised"])
+    print(table.groupby(["form", "mention", "language"]).raised.agg(["sum", "size"]))
+
+
+def cases(folder: Path, finder: Finder) -> None:
+    """`folder` holds flag.csv, and interviews.csv beside the interviews that it describes."""
+    right = pd.read_csv(folder / "flag.csv").groupby("id").right.first()
+    exchanges = _read_table(folder / "flag.csv")
+    flags = {own.id: found.flag for own, found in zip(exchanges, Finder().check(exchanges), strict=True)}
+    wrong = sorted(name for name, flag in flags.items() if flag not in right[name].split(" or "))
+    print(f"flag.csv: {len(flags) - len(wrong)} of {len(flags)} right", *wrong)
+    expected = pd.read_csv(folder / "interviews.csv", index_col="id")
+    findings = finder.find([read_interview(folder / f"{name}.txt") for name in expected.index])
+    for (name, row), own in zip(expected.iterrows(), findings, strict=True):
+        missed = [f"{item} {own.status(item)}" for item in ITEMS if own.status(item) != row[item]]
+        print(f"{name}: level {own.level} for {row.flag}; {len(ITEMS) - len(missed)} of {len(ITEMS)} items", missed)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    benchmarks = {"self-harm": self_harm, "planted": planted, "summaries": summaries, "dialogue": dialogue}
-    parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("path", nargs="?", type=Path, default=DATA)
+    parser.add_argument("benchmark", choices=("items", "flag", "consultations", "sentences", "cases"))
+    parser.add_argument("path", nargs="?", type=Path)
+    parser.add_argument("--preset", choices=PRESETS, default="small")
+    parser.add_argument("--folds", type=Path, metavar="WORK")
     options = parser.parse_args()
-    benchmarks[options.benchmark](options.path)
+    preset = PRESETS[options.preset]
+    chosen = Finder(LLMOptions(preset.llm, max_tokens=preset.max_tokens))
+    if options.benchmark == "flag":
+        flag(options.path, options.folds)
+    elif options.benchmark == "sentences":
+        sentences(chosen)
+    else:
+        {"items": items, "consultations": consultations, "cases": cases}[options.benchmark](options.path, chosen)

@@ -2,9 +2,7 @@
 
 import json
 import logging
-import tomllib
 from collections.abc import Sequence
-from pathlib import Path
 
 from tqdm.auto import tqdm
 
@@ -24,7 +22,6 @@ from .verdicts import findings_from, with_flags_of
 
 # Raise this when the same models would give other findings: after a change of prompts, thresholds or statements.
 VERSION = 1
-PROMPTS = Path(__file__).with_name("prompts.toml")
 # For the instructions around a passage.
 INSTRUCTION_TOKENS = 500
 MIN_PASSAGE_TOKENS = 128
@@ -83,6 +80,6 @@ class Finder:
             raise DsgError("The context leaves no room for a transcript. Raise --context or lower --max-tokens.")
         shown = passages(interview.turns, said, self._shows_questions, llm.count_tokens, room)
         ask = ask_local if llm.reads_probabilities else ask_server
-        chances = yield from ask(shown, small, tomllib.loads(PROMPTS.read_text("utf-8")))
+        chances = yield from ask(shown, small)
         checked = self._findings(said, small, self._found_by_small)
         return checked if chances is None else with_flags_of(checked, self._findings(said, chances, self.found_by))

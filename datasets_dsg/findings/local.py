@@ -1,28 +1,29 @@
 """A local LLM's verdicts and places, read from its next-token probabilities. They all branch from one reading."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from modeling_dsg.scales import ITEMS
 
 from ..llm import Conversation, Request
 from .network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM, URGENT
-from .passages import Passage
+from .passages import PROMPTS, Passage
 from .small import Chances
+from .verdicts import ITEM_THRESHOLD
 
-ANSWERS = ("Yes", "No", "Unknown")
-# An item's log odds are this mix of the LLM's and the small model's. The LLM's are the steeper and the more reliable.
-LLM_WEIGHT, SMALL_WEIGHT, OFFSET = 1.0, 0.35, 0.0
+# An item's log odds are the LLM's, plus this share of the small model's, plus the offset.
+SMALL_WEIGHT, OFFSET = 0.35, 0.5
 # The small model may be wrong about a statement, so none is ruled out.
 LEAST_PRIOR = 0.01
+LEAST_TOPICAL = 0.2
 
 
 def _log_odds(chance: Any) -> Any:
-    chance = np.clip(chance, 1e-4, 1 - 1e-4)
-    return np.log(chance / (1 - chance))
+    return logit(np.clip(chance, 1e-4, 1 - 1e-4))
 
 
 def _point(
@@ -53,45 +54,43 @@ def _point(
     return list(map(np.concatenate, pointers))
 
 
-def _read(passage: Passage, small: Chances, prompts: Mapping[str, Any]) -> Conversation[Chances | None]:
+def _read(passage: Passage, small: Chances) -> Conversation[Chances | None]:
     """`small` and the result cover this passage's statements."""
-    material, task = prompts["local"]["preamble"] + passage.text, prompts["local"]["task"]
-    headings = [f"{prompts['headings'][item]}:" for item in ITEMS]
-    replies = yield [Request("choice", material, task, heading, ANSWERS) for heading in headings]
+    prompts = PROMPTS["local"]
+    material, task, lines = prompts["preamble"] + passage.text, prompts["task"], [prompts[item] for item in ITEMS]
+    replies = yield [Request("choice", material, task, heading, tuple(answers)) for heading, *answers in lines]
     if None in replies:
         return None
-    yes, no, unknown = np.array(replies).T
+    impaired, normal, unknown = np.array(replies).T
     suspected = small[..., REPORTED] + small[..., URGENT]
-    odds = LLM_WEIGHT * _log_odds(yes) + SMALL_WEIGHT * _log_odds(suspected.max(0)) + OFFSET
-    reported = 1 / (1 + np.exp(-odds))
+    reported = expit(_log_odds(impaired) + SMALL_WEIGHT * _log_odds(suspected.max(0)) + OFFSET)
 
+    cited = [(item, REPORTED) for item in np.flatnonzero(reported >= ITEM_THRESHOLD)]
+    cited += [(item, DENIED) for item in np.flatnonzero(((reported < ITEM_THRESHOLD) & (normal > unknown))[:SELF_HARM])]
+    openings = [f"{lines[item][0]} {lines[item][1 + (said == DENIED)]}, {prompts['citation']}" for item, said in cited]
+    if (pointers := (yield from _point(material, task, openings, passage))) is None:
+        return None
+
+    # The small model's other statements stay, as far as they agree with the verdict.
     chances = small.copy()
     chances[:, :SELF_HARM, REPORTED] = np.minimum(suspected, reported)[:, :SELF_HARM]
-    cited = [(item, REPORTED) for item in np.flatnonzero(reported >= 0.5)]
-    cited += [(item, DENIED) for item in np.flatnonzero((reported < 0.5) & (no > unknown))]
-    openings = [
-        f"{headings[item]} {ANSWERS[verdict == DENIED]}, {prompts['local']['citation']}" for item, verdict in cited
-    ]
-    pointers = yield from _point(material, task, openings, passage)
-    if pointers is None:
-        return None
+    chances[:, :SELF_HARM, DENIED] = np.minimum(small[..., DENIED], 1 - reported)[:, :SELF_HARM]
     for (item, verdict), pointer in zip(cited, pointers, strict=True):
         topical = 1 - small[:, item, NOTHING] - small[:, item, PAST]
         best = int((pointer * (LEAST_PRIOR + small[:, item, verdict] + topical / 4)).argmax())
-        if verdict == REPORTED:
-            chances[best, item, [DENIED, PAST, REPORTED]] = 0, 0, reported[item]
-        # An LLM says no to what never came up, and then points at anything.
-        elif topical[best] >= 0.2 and item != SELF_HARM:
-            chances[best, item, [DENIED, REPORTED]] = 1 - reported[item], reported[item]
+        # An LLM calls normal what never came up, and then points at anything.
+        if verdict == REPORTED or topical[best] >= LEAST_TOPICAL:
+            chances[best, item] = 0
+            chances[best, item, [REPORTED, DENIED]] = reported[item], 1 - reported[item]
     return chances
 
 
-def ask_local(passages: Sequence[Passage], small: Chances, prompts: Mapping[str, Any]) -> Conversation[Chances | None]:
+def ask_local(passages: Sequence[Passage], small: Chances) -> Conversation[Chances | None]:
     """The LLM's chances, with the small model's as its prior. None if it failed."""
     chances = np.zeros_like(small)
     for passage in passages:
         rows = list(passage.statements.values())
-        if (read := (yield from _read(passage, small[rows], prompts))) is None:
+        if (read := (yield from _read(passage, small[rows]))) is None:
             return None
         chances[rows] = np.maximum(chances[rows], read)
     return chances

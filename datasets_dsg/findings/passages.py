@@ -1,12 +1,15 @@
 """A transcript as an LLM sees it when it looks for findings: each statement under a label that it can point at."""
 
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from string import ascii_uppercase, digits
 
 from ..interview import Turn
 from .statements import Statement, readable
 
+PROMPTS = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text("utf-8"))
 # A letter and then a digit is two single tokens for every tokenizer, which a number is not.
 LABELS = [letter + digit for letter in ascii_uppercase for digit in digits]
 # A later passage begins with this many statements of the one before, so that "it" and "back then" keep their meaning.

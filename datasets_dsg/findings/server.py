@@ -1,6 +1,6 @@
 """A server's LLM lists the findings as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from string import Template
 from typing import Any
@@ -11,7 +11,7 @@ from modeling_dsg.scales import ITEMS
 
 from ..llm import BadReply, Conversation, Request
 from .network import DENIED, NOTHING, POSSIBLE, SELF_HARM, VERDICTS
-from .passages import Passage
+from .passages import PROMPTS, Passage
 from .small import Chances
 
 
@@ -34,10 +34,10 @@ def _checked(passage: Passage, reply: Any) -> dict[str, list[dict[str, str]]]:
     return {"findings": found}
 
 
-def ask_server(passages: Sequence[Passage], small: Chances, prompts: Mapping[str, Any]) -> Conversation[Chances | None]:
+def ask_server(passages: Sequence[Passage], small: Chances) -> Conversation[Chances | None]:
     """The LLM's chances alone, or None if it failed."""
-    items = "\n".join(f"{item}: {heading}" for item, heading in prompts["headings"].items())
-    preamble, task = prompts["server"]["preamble"], Template(prompts["server"]["task"]).substitute(items=items)
+    items = "\n".join(f"{item}: {heading}" for item, heading in PROMPTS["server"]["items"].items())
+    preamble, task = PROMPTS["server"]["preamble"], Template(PROMPTS["server"]["task"]).substitute(items=items)
     replies = yield [
         Request("json", preamble + own.text, task, schema=_schema(own), check=partial(_checked, own))
         for own in passages

@@ -49,9 +49,12 @@ class SmallFinder:
     def __init__(self, weights: Path = WEIGHTS) -> None:
         self.weights = weights
         self.revision = hashlib.sha256(weights.read_bytes()).hexdigest()[:12]
-        with safe_open(weights, "np") as file:
-            # By language, the chance from which a statement raises the flag.
-            self.flag_thresholds: dict[str, float] = json.loads(file.metadata()["flag_thresholds"])
+
+    @cached_property
+    def flag_thresholds(self) -> dict[str, float]:
+        """By language, the chance from which a statement raises the flag."""
+        with safe_open(self.weights, "np") as file:
+            return dict(json.loads(file.metadata()["flag_thresholds"]))
 
     @cached_property
     def _models(self) -> tuple[Any, Any, Head]:

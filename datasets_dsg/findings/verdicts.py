@@ -13,7 +13,7 @@ from .network import DENIED, PAST, POSSIBLE, REPORTED, SELF_HARM, URGENT
 from .small import Chances
 from .statements import Statement
 
-ITEM_THRESHOLD = 0.55
+ITEM_THRESHOLD = 0.5
 # A report outranks a denial, unless the denial is the more certain and the report has less than this chance.
 CERTAIN = 0.8
 # Below this chance the flag is `possible`, whatever the talk would be about.

@@ -15,12 +15,13 @@ from safetensors.torch import load_file, save_file
 
 from ..network import flag_odds
 from ..small import WEIGHTS
-from .dialogues import read_dialogues
+from .dialogues import COUNTERWEIGHTS, read_dialogues
 from .fitting import Learner
 from .human_labels import FOLDS, Post, read_posts
 
 # Each language's threshold catches this share of its held-out mentions.
 RECALL = {"en": 0.955, "zh": 0.965}
+COUNTERWEIGHT_REPEATS = 5
 
 
 def _stage(learner: Learner, path: Path, start: Path | None, learn: Callable[[], None]) -> None:
@@ -45,6 +46,7 @@ def rebuild(human_labels: Path, work: Path) -> None:
     first = work / "dialogues.safetensors"
     _stage(learner, first, None, partial(learner.learn_dialogues, dialogues))
 
+    dialogues += COUNTERWEIGHT_REPEATS * read_dialogues(COUNTERWEIGHTS)
     folds, held_out = np.array([post.fold for post in posts]), np.zeros(len(posts))
     for fold in range(FOLDS):
         learn = partial(learner.learn_posts, [post for post in posts if post.fold != fold], dialogues)

@@ -18,7 +18,9 @@ from ...languages.identify import count_words
 from ..network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM, VERDICTS
 from ..statements import LONGEST_SENTENCE, Statement, last_words, readable
 
-FOLDER = Path(__file__).with_name("dialogues")
+DIALOGUES = Path(__file__).with_name("dialogues")
+# Posts from a suicide forum teach that any talk of tablets is a plan. These are learnt beside them, against that.
+COUNTERWEIGHTS = Path(__file__).with_name("counterweights")
 _SUFFIXES = {"+": REPORTED, "-": DENIED, "<": PAST}
 _HARM = {name: [index] for index, name in enumerate(VERDICTS)} | {
     "thoughts": [REPORTED],
@@ -63,8 +65,8 @@ def _parse(block: str) -> Dialogue:
     return Dialogue(said, torch.stack(allowed))
 
 
-def read_dialogues() -> list[Dialogue]:
-    files = sorted(FOLDER.glob("*.txt"))
+def read_dialogues(folder: Path = DIALOGUES) -> list[Dialogue]:
+    files = sorted(folder.glob("*.txt"))
     return [_parse(block) for file in files for block in file.read_text("utf-8").strip().split("\n\n")]
 
 

@@ -1,6 +1,7 @@
 """Fine-tunes the encoder and the head: first on the dialogues, and then on the human-labelled posts beside them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from random import Random
 
 import torch
@@ -20,10 +21,10 @@ RANK = 16
 FROZEN_LAYERS = 3
 STATEMENTS_PER_BATCH = 32
 DIALOGUE_EPOCHS = 3
-POST_EPOCHS = 2
-POSTS_PER_BATCH = 16
+POST_EPOCHS = {"en": 2, "zh": 3}
+POSTS_PER_BATCH = 20
 # Dialogues stay in every batch, or what only they teach would be lost.
-STATEMENTS_BESIDE_POSTS = 18
+STATEMENTS_BESIDE_POSTS = 26
 # One post counts as much as this many of the dialogues' statements.
 POST_WEIGHT = 2.0
 URGENCY_WEIGHT = 0.3
@@ -107,9 +108,10 @@ class Learner:
 
     def learn_posts(self, posts: Sequence[Post], dialogues: Sequence[Dialogue]) -> None:
         random = Random(1)
-        order = [with_question(own, random) for _ in range(POST_EPOCHS) for own in random.sample(posts, len(posts))]
+        repeated = [own for own in posts for _ in range(POST_EPOCHS[own.language])]
+        order = [with_question(own, random) for own in random.sample(repeated, len(repeated))]
         starts = range(0, len(order), POSTS_PER_BATCH)
-        beside = _dialogue_batches(dialogues, STATEMENTS_BESIDE_POSTS, random)
+        beside = (batch for _ in count() for batch in _dialogue_batches(dialogues, STATEMENTS_BESIDE_POSTS, random))
         self._descend([(next(beside), order[start : start + POSTS_PER_BATCH]) for start in starts], POST_RATES)
 
     def _loss(self, dialogues: Sequence[Dialogue], posts: Sequence[Post]) -> Tensor:
