@@ -12,7 +12,7 @@ from modeling_dsg.errors import DsgError
 from ..finding import Findings
 from ..interview import Interview
 from ..llm import Backend, Conversation, LLMOptions, run_conversations, shared_backend
-from ..owners import owner_of
+from ..owners import claim, owner_of
 from .local import ask_local
 from .passages import passages
 from .server import ask_server
@@ -69,8 +69,10 @@ class Finder:
 
     def _read(self, interviews: Sequence[Interview]) -> list[tuple[list[Statement], Chances]]:
         is_quiet = not logger.isEnabledFor(logging.INFO)
-        progress = tqdm(interviews, "Screening", unit="interview", delay=2, disable=is_quiet)
-        return [(said := statements(own.turns), self._small.chances(said)) for own in progress]
+        cut = [statements(own.turns) for own in interviews]
+        claim([(owner_of(own.texts), self._small.key(said)) for own, said in zip(interviews, cut, strict=True)])
+        progress = tqdm(cut, "Screening", unit="interview", delay=2, disable=is_quiet)
+        return [(said, self._small.chances(said)) for said in progress]
 
     def _findings(self, said: Sequence[Statement], chances: Chances, found_by: str) -> Findings:
         return findings_from(said, chances, self._small.flag_thresholds, found_by)

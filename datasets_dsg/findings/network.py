@@ -5,7 +5,7 @@ Shapes: S segments (questions and statements), N statements, K segments of conte
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from modeling_dsg.embedding import batches_by_length
 from modeling_dsg.scales import ITEMS
 
 from .statements import Statement
@@ -21,9 +22,6 @@ ENCODER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
 ENCODER_REVISION = "4328cf26390c98c5e3c738b4460a05b95f4911f5"
 ENCODER_SIZE = 768
 LONGEST_SEGMENT = 96
-TOKENS_PER_BATCH = 1024
-# On a CPU, one more call costs about as much as this many tokens.
-MAX_PADDING = 96
 CONTEXT = 8
 WIDTH = 192
 HASHED_WORDS = 2**16
@@ -67,25 +65,12 @@ class Layout:
         return cls(list(index), table[:, 0], table[:, 1], table[:, 2], table[:, 3::2], table[:, 4::2])
 
 
-def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:
-    batch: list[int] = []
-    padding = 0
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
-        longest = lengths[batch[0] if batch else index]
-        padding += longest - lengths[index]
-        if batch and ((len(batch) + 1) * longest > TOKENS_PER_BATCH or padding > MAX_PADDING):
-            yield batch
-            batch, padding = [], 0
-        batch.append(index)
-    yield batch
-
-
 def encode(encoder: Any, tokenizer: Any, texts: Sequence[str]) -> Tensor:
     """(S, 2 * ENCODER_SIZE): each text's mean and greatest states. A short phrase is lost in a long text's mean."""
     options = {"truncation": True, "max_length": LONGEST_SEGMENT, "split_special_tokens": True}
     tokens = tokenizer(list(texts), **options).input_ids
     order, pooled = [], []
-    for batch in _batches(list(map(len, tokens))):
+    for batch in batches_by_length(list(map(len, tokens)), encoder.device):
         rows = [torch.tensor(tokens[index]) for index in batch]
         ids = nn.utils.rnn.pad_sequence(rows, True, tokenizer.pad_token_id).to(encoder.device)
         mask = ids != tokenizer.pad_token_id

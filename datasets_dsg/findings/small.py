@@ -67,10 +67,12 @@ class SmallFinder:
     def free(self) -> None:
         vars(self).pop("_models", None)
 
+    def key(self, said: Sequence[Statement]) -> str:
+        return digest(self.revision, [(own.place.turn, own.question, own.text) for own in said])
+
     def chances(self, said: Sequence[Statement]) -> Chances:
         """One interview's. It is encoded alone, so that the result does not depend on who else is in the study."""
-        cache = Store("findings")
-        key = digest(self.revision, [(own.place.turn, own.question, own.text) for own in said])
+        cache, key = Store("findings"), self.key(said)
         if (stored := cache.get(key)) is None:
             stored = self._read(said).numpy().tobytes() if said else b""
             cache.put({key: stored})
