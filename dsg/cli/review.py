@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,8 +42,14 @@ def execute(options: Options) -> None:
     workspace = Workspace(options["folder"])
     if "export" in options:
         _export(workspace, options["export"])
-    else:
-        _serve(workspace, partial(_assessor, workspace, options, finish_import), options)
+        return
+
+    def make_assessor() -> "Assessor":
+        finish_import()
+        load_libraries()
+        return assessor_for(workspace, options)
+
+    _serve(workspace, make_assessor, options)
 
 
 def _postpone_import(name: str) -> Callable[[], None]:
@@ -55,7 +61,7 @@ def _postpone_import(name: str) -> Callable[[], None]:
     if spec is None or spec.loader is None:
         return lambda: None
     sys.modules[name] = package = module_from_spec(spec)
-    return partial(spec.loader.exec_module, package)
+    return cache(partial(spec.loader.exec_module, package))
 
 
 def _export(workspace: "Workspace", out: Path) -> None:
@@ -96,9 +102,7 @@ def _serve(workspace: "Workspace", make_assessor: Callable[[], "Assessor"], opti
         server.run()
 
 
-def _assessor(workspace: "Workspace", options: Options, finish_import: Callable[[], None]) -> "Assessor":
-    finish_import()
-    load_libraries()
+def assessor_for(workspace: "Workspace", options: Options) -> "Assessor":
     from datasets_dsg import ReadOptions
 
     from ..assessment.assessor import Assessor

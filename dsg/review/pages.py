@@ -108,6 +108,7 @@ def queue_page(workspace: Workspace, search: Search, filters: Filters, viewer: V
         entries=entries,
         unreadable=unreadable,
         filters=filters,
+        simulated={entry.simulated for entry in entries},
         counts={name: sum(map(belongs, matching)) for name, belongs in TABS.items()},
         people=shown,
         reviews=reviews,

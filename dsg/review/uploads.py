@@ -33,7 +33,7 @@ AssessorFactory = Callable[[], "Assessor"]
 UPLOAD_BYTES = 1024 * limits.MIB
 _INCOMING = ".incoming-"
 _LONGEST_NAME_BYTES = 200
-Stage = Literal["reading", "asking", "waiting", "findings", "summaries", "score", "done", "failed"]
+Stage = Literal["reading", "asking", "checking", "findings", "summaries", "score", "done", "failed"]
 
 
 class Answer(BaseModel):
@@ -51,6 +51,7 @@ class Upload:
     path: Path
     name: str
     stage: Stage = "reading"
+    is_answered: bool = False
     is_recording: bool = False
     # Those with a name.
     speakers: tuple[Speaker, ...] = ()
@@ -122,12 +123,12 @@ class Uploads:
         named = {speaker.name for speaker in upload.speakers}
         if not set(answer.participant) <= named or (named and not answer.participant):
             raise Refused("choose_speaker", 422)
-        busy = [own.name for own in self.newest_first() if own.stage not in ("reading", "asking", "done", "failed")]
+        busy = [own.name for own in self.newest_first() if own.is_answered and own.stage != "failed"]
         taken = {name.casefold() for name in [*busy, *(entry.id for entry in self._workspace.entries())]}
         if answer.name.casefold() in taken:
             raise Refused("name_taken", name=answer.name)
         upload.speakers = tuple(replace(own, is_participant=own.name in answer.participant) for own in upload.speakers)
-        upload.name, upload.stage = answer.name, "waiting"
+        upload.name, upload.stage, upload.is_answered = answer.name, "reading", True
         self._jobs.put((upload, answer))
 
     def dismiss(self, token: str) -> None:
@@ -187,21 +188,19 @@ class Uploads:
         except UnclearSpeakers as unclear:
             if unclear.option != "unnamed" or answer.unnamed:
                 raise
-            upload.has_unnamed_words = True
+            upload.has_unnamed_words, upload.is_answered = True, False
             return "asking"
-        kept = kept_folder(self._workspace.path, upload.name)
-        if upload.is_recording:
-            kept.mkdir(mode=0o700, exist_ok=True)
-            upload.path = upload.path.replace(kept / upload.path.name)
-        reported = None
-        try:
-            sources, reports = [(upload.path, interview)], ReportFolder(self._workspace.path)
-            reported = write_reports(self._assessor(), sources, reports, lambda stage: setattr(upload, "stage", stage))
-        finally:
-            if not (reported and reported.ids):
-                upload.path.unlink(missing_ok=True)
-        if not reported.ids:
+        upload.stage = "checking"
+        sources, reports = [(upload.path, interview)], ReportFolder(self._workspace.path)
+        reported = write_reports(self._assessor(), sources, reports, lambda stage: setattr(upload, "stage", stage))
+        if not (reported.ids and (report := reports.assessment_of(reported.ids[0]))):
             raise DsgError("\n".join(reported.problems))
+        # Only now, so that no recording is ever left here without its report.
+        if upload.is_recording:
+            kept = kept_folder(reports.path, report.id)
+            kept.mkdir(mode=0o700, exist_ok=True)
+            with reports:
+                reports.add(report, recording=upload.path.replace(kept / upload.path.name))
         # A report without a score still carries its flag.
         upload.problem = "\n".join(reported.problems)
         return "done"

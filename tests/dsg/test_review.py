@@ -9,10 +9,12 @@ import httpx2
 import numpy as np
 import pytest
 
+from dsg.cli.review import assessor_for
 from dsg.report.corrections import CorrectionStore
 from dsg.review import uploads
 from dsg.review.clips import RATE
 from dsg.review.queue import PEOPLE_A_PAGE
+from dsg.review.workspace import Workspace
 from tests.support.helpers import ROOT, dsg, read_csv, write
 from tests.support.reports import scored
 from tests.support.review import ADA, client_of, report, serving, write_run
@@ -168,11 +170,24 @@ def test_damaged_files_are_named_and_hide_no_other_flag(client, folder):
     assert client.get("labels.csv").status_code == 500 and corrections.read_text() == "{"
 
 
-def test_reports_of_the_first_release_can_be_reviewed(tmp_path):
+@pytest.fixture
+def released_run(tmp_path):
     with zipfile.ZipFile(ROOT / "tests/released/0.1.0.zip") as released:
-        released.extractall(tmp_path, [name for name in released.namelist() if "local/reports/" in name])
-    (reports,) = tmp_path.glob("**/reports")
-    with serving(reports.parent) as server, client_of(server.address) as client:
+        released.extractall(tmp_path / "released", [name for name in released.namelist() if "local/" in name])
+    return next(tmp_path.glob("released/**/local"))
+
+
+def test_a_new_interview_gets_the_runs_model_and_its_redaction(released_run, folder):
+    assessor = assessor_for(Workspace(released_run), {})
+    assert assessor.checkpoint and not assessor.reading.redact
+    write_run(folder, report("cy", CALM).model_copy(update={"redacted": True}))
+    assessor = assessor_for(Workspace(folder), {})
+    assert assessor.checkpoint is None and assessor.reading.redact
+
+
+def test_reports_of_the_first_release_can_be_reviewed(released_run):
+    reports = released_run / "reports"
+    with serving(released_run) as server, client_of(server.address) as client:
         names = listed(client)
         assert len(names) == len(list(reports.glob("*.json"))) > 1
         assert any("<mark" in client.get("interview", params={"id": name}).text for name in names)

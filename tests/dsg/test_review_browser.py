@@ -203,7 +203,8 @@ def drop(page, name, text):
 def violations(page):
     """Of WCAG 2.2 at levels A and AA, contrast among them, and sideways scrolling."""
     page.evaluate(AXE_SCRIPT)
-    found = page.evaluate("axe.run({runOnly: ['wcag2a', 'wcag2aa', 'wcag21a', 'wcag21aa', 'wcag22aa']})")["violations"]
+    rules = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"], "resultTypes": ["violations"]}
+    found = page.evaluate("async (rules) => (await axe.run(rules)).violations", rules)
     too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
     return [(own["id"], own["nodes"][0]["html"], own["nodes"][0]["failureSummary"]) for own in found] + [
         "wide"
