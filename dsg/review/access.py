@@ -44,7 +44,7 @@ class Access:
             await send(message)
 
         answer = self._intercept(Request(scope)) or self.app
-        await answer(scope | {"root_path": self.root}, receive, send_with_headers)
+        await answer({**scope, "root_path": self.root}, receive, send_with_headers)
 
     def _intercept(self, request: Request) -> Response | None:
         own = f"http://{self.host}"

@@ -1,6 +1,7 @@
 """The sound of one turn. A recording lies outside the folder under review, so the file itself is never served."""
 
 import io
+import math
 import wave
 from pathlib import Path
 
@@ -19,10 +20,8 @@ def clip(recording: Path, start: float, end: float | None) -> bytes:
     except ImportError:
         raise Refused("no_audio_extra", 501) from None
 
-    start, end = (
-        max(0, start - MARGIN_SECONDS),
-        min(start + LONGEST_SECONDS, (end or start + LONGEST_SECONDS)) + MARGIN_SECONDS,
-    )
+    end = min(end or math.inf, start + LONGEST_SECONDS) + MARGIN_SECONDS
+    start = max(0, start - MARGIN_SECONDS)
     resampler, chunks, first = av.AudioResampler("s16", "mono", RATE), [], None
     try:
         # A playlist that poses as a recording must not make FFmpeg open other files or addresses.
@@ -31,9 +30,9 @@ def clip(recording: Path, start: float, end: float | None) -> bytes:
             zero = float((stream.start_time or 0) * (stream.time_base or 0))
             container.seek(int((zero + start) * av.time_base))
             for frame in container.decode(stream):
-                if frame.time - zero > end:
+                if (begins := (frame.time or 0) - zero) > end:
                     break
-                first = frame.time - zero if first is None else first
+                first = begins if first is None else first
                 chunks += [resampled.to_ndarray().tobytes() for resampled in resampler.resample(frame)]
     except (av.FFmpegError, OSError, IndexError):
         raise Refused("no_sound", 404) from None
