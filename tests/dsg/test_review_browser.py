@@ -275,7 +275,8 @@ def test_the_queue_searches_as_one_types(page, folder):
 @pytest.mark.parametrize(("width", "name"), [(1280, "ada"), (768, "mei"), (320, "ada")])
 def test_every_screen_meets_wcag_aa(page, folder, width, name):
     write_run(folder, report("mei", CHINESE))
-    page.set_viewport_size({"width": width, "height": 900})
+    # Tall, since contrast cannot be judged in what is scrolled out of view.
+    page.set_viewport_size({"width": width, "height": 2000})
     with serving(folder, reviewer="Dr Lee") as server:
         page.goto(server.address)
         assert violations(page) == []
