@@ -63,18 +63,22 @@ def in_brief(summaries: Mapping[str, Sequence[Sentence]]) -> list[Sentence]:
 
 def context(report: Assessment, review: Review | None = None, language: str | None = None) -> dict[str, object]:
     """What the macros of parts.html and corrections.html draw on."""
-    language = language or report.language
+    language, review = language or report.language, review or Review(report)
+    items = [shown_item(item, report) for item in report.items]
+    now = {item.name: item.status for item in items} | {name: review.status(name) for name in review.changed_items}
     return {
         "report": report,
-        "review": review or Review(report),
+        "review": review,
         "language": language,
         "say": wording(language),
         "tell": wording(language, "review"),
         "scale": report.outcome,
         "shown": ShownScale(report.outcome, language),
-        "items": [shown_item(item, report) for item in report.items],
-        # Summaries that code wrote would repeat the list of items.
-        "brief": [] if report.summaries_by_code else in_brief(report.summaries),
+        "items": items,
+        "reported_items": [name for name, status in now.items() if status == "reported"],
+        "past_items": [item.name for item in items if item.earlier and now[item.name] not in ("reported", "unclear")],
+        # Summaries that code wrote would repeat the list of items, and an LLM's might contradict a reviewer.
+        "brief": [] if report.summaries_by_code or review.changed_items else in_brief(report.summaries),
         "unchecked_turns": sorted({place.turn for place in report.unchecked}),
     }
 

@@ -158,6 +158,7 @@ def test_corrections_show_as_a_persons_and_leave_the_models_columns(tmp_path):
         folder.refresh(folder.stale_pages())
     (row,) = read_csv(tmp_path / "screen.csv")
     assert (row["id"], row["estimate"], row["item_sleep"]) == ("'=ann", "3", "denied")
+    assert "reports: sleep problems" in part((tmp_path / "reports/=ann.html").read_text("utf-8"), "brief")
     assert (row["reviewer"], row["reviewer_item_sleep"]) == ("Dr Lee", "reported")
     assert re.search(
         "Denied.*Reported.*Dr Lee", part((tmp_path / "reports/=ann.html").read_text("utf-8"), "item-sleep")
