@@ -85,6 +85,10 @@ class OutputFolder:
                 for folder in self._created:
                     folder.rmdir()
 
+    def __contains__(self, name: str) -> bool:
+        """Whether DSG wrote such a file, even if it has since gone."""
+        return name in self._files
+
     def names(self, source: str | None = None) -> list[str]:
         """DSG's files that are here, or only those from one source."""
         return [

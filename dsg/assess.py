@@ -66,7 +66,9 @@ def write_reports(
             if interview.attribution:
                 logger.info("%s: %s", interview.id, interview.attribution)
     cases = dict(zip(interviews, assessor.check(list(interviews.values())), strict=True))
-    logger.warning(describe_flags({c.interview.id: gravity_of(c.interview.findings) for c in cases.values()}, True))
+    gravities = {case.interview.id: gravity_of(case.interview.findings) for case in cases.values()}
+    if flags := describe_flags(gravities, so_far=True):
+        logger.warning("%s", flags)
 
     with reports:
         for path, case in list(cases.items()):

@@ -73,9 +73,9 @@ class Screening:
     def _raise_flags(self, interviews: Sequence[Interview]) -> None:
         """Name the flagged, and let their words be read at once. A finished report stays unless it says too little."""
         gravities = {interview.id: gravity_of(interview.findings) for interview in interviews}
-        if (named := describe_flags(gravities, so_far=True)) != self._named:
+        if (named := describe_flags(gravities, so_far=True)) not in ("", self._named):
             self._named = named
-            logger.warning(named)
+            logger.warning("%s", named)
         with self.reports:
             shown = {entry.id: entry for entry in self.reports.entries() if self.reports.is_of_dataset(entry)}
             if departed := shown.keys() - gravities.keys():

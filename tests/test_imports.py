@@ -22,7 +22,7 @@ FOLDERS = {
         "findings",
         "summaries",
     ],
-    "dsg": ["checkpoint", "training", "evaluation", "assessment", "report", "review", "hub", "cli"],
+    "dsg": ["checkpoint", "training", "evaluation", "assessment", "report", "review", "forgetting", "hub", "cli"],
 }
 PACKAGES = list(FOLDERS)
 PATHS = {

@@ -14,7 +14,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 
 from .common import Parser, load_libraries, say
 
@@ -28,8 +27,6 @@ def build_parser() -> Parser:
     parser = Parser(prog="dsg", description="Estimate PHQ depression severity from interviews, for research.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
-        if not find_spec(f".{name}", __name__):
-            continue
         command = import_module(f".{name}", __name__)
         summary = command.__doc__
         own = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
@@ -55,6 +52,15 @@ def _printed_logs() -> Iterator[None]:
             logger.removeHandler(printer)
 
 
+def _message(error: BaseException | None) -> str | None:
+    """For a fault that the user can put right, also where a library has wrapped it."""
+    from modeling_dsg.errors import DsgError
+
+    if isinstance(error, OSError | sqlite3.Error):
+        return f"{str(error).rstrip('.')}. Check the path, its permissions and the free space, also for DSG's cache."
+    return str(error) if isinstance(error, DsgError) else None if error is None else _message(error.__cause__)
+
+
 def _execute(options: argparse.Namespace) -> int:
     command = import_module(f".{options.command}", __name__)
     if not getattr(command, "LIGHT", False):
@@ -63,11 +69,9 @@ def _execute(options: argparse.Namespace) -> int:
         with _printed_logs():
             command.execute(vars(options))
     except Exception as error:
-        from modeling_dsg.errors import DsgError
-
-        if not isinstance(error, DsgError | OSError | sqlite3.Error):
+        if (message := _message(error)) is None:
             raise
-        print(f"dsg {options.command}: {error}", file=sys.stderr)
+        print(f"dsg {options.command}: {message}", file=sys.stderr)
         return 1
     return 0
 

@@ -34,8 +34,8 @@ class Catalogue:
             self._known = {}
 
     def paths(self) -> list[Path]:
-        found = sorted(self.files.path.glob("*.json"))
-        return [path for path in found if self.files.written(path.name) or is_report_page(path.with_suffix(".html"))]
+        pages = {path: path.with_suffix(".html") for path in sorted(self.files.path.glob("*.json"))}
+        return [path for path, page in pages.items() if page.name in self.files or is_report_page(page)]
 
     def scan(self) -> None:
         known, by_id, unreadable = {}, {}, {}

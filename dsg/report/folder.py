@@ -124,9 +124,9 @@ class ReportFolder:
         rendered = self._render(report)
         earlier = self._catalogue.by_id.get(report.id)
         self._changed_people |= {report.person, (earlier or report).person}
+        self.files.write(page, rendered)
         self.files.hand_over([data], source)
         self.files.write(data, report.to_json(), source)
-        self.files.write(page, rendered)
         if recording:
             self.files.write(note, str(recording.resolve()).encode("utf-8", "surrogateescape"))
         else:

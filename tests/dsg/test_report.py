@@ -79,7 +79,9 @@ def test_what_was_not_checked_is_said(flagged):
 def test_sentences_that_could_not_be_checked_are_not_called_unsupported():
     verdicts = {"supported": [1], "unchecked": [], "unsupported": []}
     sentences = [Sentence(text=f"A {name} one.", turns=turns, verdict=name) for name, turns in verdicts.items()]
-    page = render_report(assessment("ann", WELL).model_copy(update={"summaries": {"note": sentences}}))
+    page = render_report(
+        assessment("ann", WELL).model_copy(update={"summaries": {"note": sentences}, "summaries_by_code": False})
+    )
     assert re.search(
         "supported one.*not be checked.*unchecked one.*1 more written.*unsupported one", part(page, "stages")
     )

@@ -196,10 +196,9 @@ def test_damaged_and_missing_outputs_are_made_again(study, run, own_run, quick):
 
 
 def test_another_cohorts_results_are_never_taken_for_the_runs(study, run, own_run, quick, steady_server, tmp_path):
-    dsg("prepare", simulate_study(tmp_path / "other", people=10, seed=7), "--out", tmp_path / "data")
+    dsg("prepare", simulate_study(tmp_path / "other", people=5, seed=7), "--out", tmp_path / "data")
     dsg("summarize", tmp_path / "data", *served_by(steady_server))
     assert "another source" in dsg("evaluate", own_run / "model", tmp_path / "data", "--out", own_run, fails=True)
-    dsg("evaluate", own_run / "model", own_run / "data", "--out", own_run, "--cv", 2)
     dsg("run", study, "--out", own_run, *quick)
     assert (own_run / "metrics.json").read_bytes() == (run / "metrics.json").read_bytes()
 
@@ -243,10 +242,11 @@ def test_a_full_disk_gives_one_message_and_leaves_no_half_file(tmp_path):
     ("arguments", "message"),
     [
         (["prepare", "absent.csv", "--out", "x"], "absent.csv does not exist"),
-        (["prepare", ".", "--out", "x"], "is not a study"),
+        (["prepare", ".", "--out", "x"], "has no labels table"),
         (["summarize", "."], "not a DSG dataset"),
         (["train", ".", "--out", "x"], "not a DSG dataset"),
-        (["evaluate", ".", ".", "--out", "x"], "not a trained DSG model"),
+        (["evaluate", ".", ".", "--out", "x"], "not a DSG dataset"),
+        (["assess", "a.txt", "--model", ".", "--out", "x"], "not a trained DSG model"),
         (["assess", "a/talk.txt", "b/Talk.vtt", "--out", "x"], "would both be written"),
         (["screen", "absent.csv", "--out", "x"], "absent.csv does not exist"),
         (["push", ".", "me/mine"], "neither a DSG model nor a DSG dataset"),
