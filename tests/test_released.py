@@ -21,9 +21,11 @@ from transformers import AutoModel, AutoProcessor
 
 from datasets_dsg import read_dataset
 from dsg.assessment.record import Assessment
+from modeling_dsg import DsgError
+from modeling_dsg.store import cache_folder
 from tests.released import unpack
 from tests.released.make import PORT
-from tests.support.helpers import dsg
+from tests.support.helpers import dsg, write
 from tests.support.openai_api import OpenAIStandIn
 
 RUNS = ["local", "served"]
@@ -38,6 +40,8 @@ def released(tmp_path):
 @pytest.fixture
 def paid_again(released, monkeypatch):
     """Serves at the address that the released cache knows. Call it for the released prompts that were sent anew."""
+    for free in ("findings.sqlite", "embeddings.sqlite"):  # Only to save time.
+        (released / "cache" / free).symlink_to(cache_folder() / free)
     monkeypatch.setenv("DSG_CACHE", str(released / "cache"))
     prompts = tomllib.loads((released / "prompts.toml").read_text("utf-8"))
     wording = [prompts["en"]["rules"][:50], prompts["ratings"]["task"][:50]]
@@ -126,6 +130,32 @@ def test_a_report_opens(released):
         assert [turn.text for turn in report.transcript] == [turn["text"] for turn in before["transcript"]]
 
 
+def test_new_reports_join_released_ones_on_the_index(released, paid_again):
+    reports = released / "served/reports"
+    before = reports_in(reports)
+    dsg("assess", released / "interview", "--model", released / "served/model", "--out", reports, *SERVER)
+    assert before.items() < reports_in(reports).items()
+    assert all(f"{name}.html" in (reports / "index.html").read_text("utf-8") for name in [*before, "interview"])
+
+
+def test_a_released_run_is_run_again_and_its_model_kept(released, paid_again):
+    run, labels = released / "served", []
+    for split, table in stored_rows(run / "data").items():
+        for row in table.to_pylist():
+            lines = (
+                f"Interviewer: {asked}\nParticipant: {said}\n"
+                for asked, said in zip(row["questions"], row["text"], strict=True)
+            )
+            write(released / "study" / row["id"] / "transcript.txt", "".join(lines))
+            labels.append({"id": row["id"], "split": split, "phq8": row["score"]})
+    pd.DataFrame(labels).to_csv(released / "study/labels.csv", index=False)
+    weights = (run / "model/model.safetensors").read_bytes()
+    options = ["--prompts", released / "prompts.toml", "--preset", "tiny", "--recipe", "paper", "--epochs", 1]
+    dsg("run", released / "study", "--out", run, *SERVER, *options)
+    assert [path.read_bytes() for path in run.glob("earlier-models/*/model.safetensors")] == [weights]
+    assert json.loads((run / "metrics.json").read_bytes())["people"] == 6 and not paid_again()
+
+
 def from_the_future(path):
     text, count = re.subn(r'(format_version"?: )1\b', r"\g<1>99", path.read_text("utf-8"))
     assert count
@@ -137,6 +167,14 @@ def test_a_dataset_or_checkpoint_that_is_too_new_gets_a_message(released, file):
     run = released / "local"
     from_the_future(run / file)
     assert "Upgrade DSG" in dsg("evaluate", run / "model", run / "data", "--out", released / "out", fails=True)
+
+
+def test_a_report_or_metrics_that_are_too_new_get_a_message(released):
+    from_the_future(report := released / "local/reports/simulated-005.json")
+    with pytest.raises(DsgError, match="Upgrade DSG"):
+        Assessment.read(report)
+    from_the_future(released / "local/metrics.json")
+    assert "Upgrade DSG" in dsg("compare", released / "local", released / "served", fails=True)
 
 
 def test_a_cache_that_is_too_new_gets_a_message(released, paid_again):

@@ -1,7 +1,6 @@
 """measure a model and its baselines on unseen people"""
 
 import os
-from pathlib import Path
 
 from .common import Options, Parser, add_embedder, add_out, at_least, say
 
@@ -26,21 +25,22 @@ def add_options(parser: Parser) -> None:
 def execute(options: Options) -> None:
     from datasets_dsg.outputs import OutputFolder
 
-    from ..checkpoint import SummarizedDataset
+    from ..checkpoint import SummarizedDataset, locate
     from ..evaluation import FILES, Evaluation, describe_results
     from ..hub.card import add_results
 
-    model, dataset = Path(options["model"]).expanduser(), SummarizedDataset.read(options["data"])
-    given = {name: options[name] for name in ("split", "cv", "embedder", "revision") if name in options}
+    model, dataset = locate(options["model"], options.get("revision")), SummarizedDataset.read(options["data"])
+    given = {name: options[name] for name in ("split", "cv", "embedder") if name in options}
     is_default = not given.keys() & {"split", "cv"}
     with OutputFolder(options["out"]) as out:
         out.check(FILES, dataset.manifest.origin)
-        evaluation = Evaluation(options["model"], dataset, **given)
+        evaluation = Evaluation(model, dataset, **given)
         results = evaluation.write(out, evaluation.predict(out.path / "cross-validation"))
     say(f"{describe_results(results)}\n")
     if is_default and evaluation.is_outside_cohort and len(dataset.manifest.splits) > 1:
         say(f"Only {results.tested_on} was used. For all the people of an outside cohort, pass --split all.")
-    if is_default and evaluation.is_own_data and os.access(model, os.W_OK):
+    # A Hub name is no path, and its cached copy stays as it is.
+    if is_default and evaluation.is_own_data and os.access(os.path.expanduser(options["model"]), os.W_OK):
         add_results(model, results)
         say("The model's card now holds these results.")
     say(f"Predictions, metrics, figures and the methods page: {out.path}")

@@ -36,6 +36,8 @@ _TASKS = {
     "Screening": ("f1", "auroc", "sensitivity", "specificity", "brier"),
     "Severity": ("macro_f1", "kappa"),
 }
+# Its name, its number of people and their figures.
+_Group = tuple[str, int, Measures]
 BRACKETS = (
     f"Brackets are 95% bootstrap intervals over people. A figure has none if fewer than {FEWEST_FOR_INTERVAL} people "
     "are behind it, or if no resample moves it."
@@ -69,7 +71,7 @@ def measures_table(title: str, names: Sequence[str], rows: Mapping[str, Measures
     return markdown_table([[title, *(_TITLES[name] for name in names)], *lines])
 
 
-def _groups_table(title: str, names: Sequence[str], groups: Sequence[tuple[str, int, Measures]]) -> str:
+def _groups_table(title: str, names: Sequence[str], groups: Sequence[_Group]) -> str:
     lines = [[plain(label), str(people), *(figure(own.get(name)) for name in names)] for label, people, own in groups]
     return markdown_table([[title, "People", *(_TITLES[name] for name in names)], *lines])
 
@@ -135,7 +137,8 @@ def _task_tables(results: Results) -> Iterator[str]:
 
 def _network_share(results: Results) -> str:
     stages = [f"{share:.2f} in {stage}" for stage, share in results.network_shares.items() if stage != "score"]
-    text = f"The networks' share in the score (`network_share`) is {results.network_share:.2f}"
+    start = "On average over the folds, the" if results.folds else "The"
+    text = f"{start} networks' share in the score (`network_share`) is {results.network_share:.2f}"
     if stages:
         text += f", and it is {' and '.join(stages)}"
     return text + (". Linear models have the rest." if results.parts else ".")
@@ -145,7 +148,7 @@ def _group_tables(results: Results, smallest_group: int) -> Iterator[str]:
     genders = [(name, own.people, own.metrics) for name, own in results.by_gender.items()]
     bands = [(name, own.people, own.measures) for name, own in results.by_band.items()]
     by_gender = ("auroc", "sensitivity", "specificity") if results.outcome.is_binary else ("ccc", "mae", "sensitivity")
-    tables = {"Gender": ((*by_gender, "bias"), genders)}
+    tables: dict[str, tuple[Sequence[str], list[_Group]]] = {"Gender": ((*by_gender, "bias"), genders)}
     if bands:
         tables["True band"] = ("bias", "coverage", "width"), [("all", results.people, results.metrics), *bands]
     for title, (names, groups) in tables.items():
@@ -159,8 +162,8 @@ def _change(change: Change, smallest_group: int) -> Iterator[str]:
     if change.called_real is not None:
         text = (
             f"The model's error of change is {change.metrics['error_of_change'].value:.1f} points, and it covered a "
-            f"share of {figure(change.metrics['coverage'])} of the pairs. {change.called_real} estimated changes "
-            "exceeded it"
+            f"share of {figure(change.metrics['coverage'])} of the pairs. The estimated change exceeded "
+            f"it in {change.called_real} of them"
         )
         if change.called_real >= smallest_group:
             text += f"; a share of {figure(change.metrics['same_direction'])} of those went the measured way"

@@ -46,11 +46,10 @@ class Evaluation:
         split: str | None = None,
         cv: int | None = None,
         embedder: str | None = None,
-        revision: str | None = None,
     ) -> None:
         if split and cv:
             raise DsgError("--split and --cv each choose the rows to test. Pass only one.")
-        self.folder, self.dataset, self.embedder = locate(model, revision), dataset, embedder
+        self.folder, self.dataset, self.embedder = locate(model), dataset, embedder
         self.checkpoint = Checkpoint.load(self.folder, embedder)
         manifest, record = dataset.manifest, self.checkpoint.record
         self.scale = get_scale(manifest.scale)
@@ -82,7 +81,7 @@ class Evaluation:
 
     @property
     def is_outside_cohort(self) -> bool:
-        return not self.is_own_data and not self._seen
+        return not (self.is_own_data or self._seen or self.cross_validation)
 
     @property
     def has_rows_to_test(self) -> bool:
@@ -174,10 +173,11 @@ class Evaluation:
             embedder=processor.embedder["name"],
             left_out=LeftOut(unlabelled=len(predicted) - len(labelled), excluded=len(manifest.excluded)),
             masked_summaries=sum(has_masked_summaries(own.interview) for own in labelled),
+            folds=len(by_fold.keys() - {None}),
             network_share=shares.get("score"),
             network_shares=shares,
             no_score_reasons=Counter(reason for own in labelled for reason in own.prediction.no_score_reasons),
-            overlap_checked=bool(self.checkpoint.knows_its_interviews or self.is_own_data or self.cross_validation),
+            overlap_checked=self.checkpoint.knows_its_interviews or not self.is_outside_cohort,
             sized_the_interval=sum(own.sized_the_interval for own in labelled),
         )
         if not labelled:
@@ -199,7 +199,9 @@ class Evaluation:
             from .plots import draw_figures  # Matplotlib is slow to import, and only needed here.
 
             files[METRICS_TABLE] = csv_text(list(metric_rows(results)))
-            files[METHODS_FILE] = methods_page(self.checkpoint, self.dataset, labelled, results)
+            files[METHODS_FILE] = methods_page(
+                self.checkpoint, self.dataset, labelled, results, not self.is_outside_cohort
+            )
             files |= draw_figures(labelled, results)
         for name, contents in files.items():
             out.write(name, contents, source)

@@ -89,7 +89,9 @@ class Measurement:
         if not self.scale.is_binary:
             groups["score"] = self._grouped(self.estimates, scores, is_share=False)
         if self.p_positive is not None:
-            groups["screening"] = self._grouped(self.p_positive, self.scale.is_positive(scores) * 1.0, is_share=True)
+            groups["screening"] = self._grouped(
+                self.p_positive, self.scale.is_positive(scores).astype(float), is_share=True
+            )
         return groups
 
     def _grouped(self, predicted: Floats, observed: Floats, is_share: bool) -> list[CalibrationGroup]:

@@ -4,7 +4,7 @@ import json
 import platform
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from importlib.resources import files
 
@@ -41,7 +41,11 @@ def describe_settings(settings: Mapping[str, object]) -> str:
 
 
 def methods_page(
-    checkpoint: Checkpoint, dataset: SummarizedDataset, labelled: Sequence[Predicted], results: Results
+    checkpoint: Checkpoint,
+    dataset: SummarizedDataset,
+    labelled: Sequence[Predicted],
+    results: Results,
+    is_own_data: bool,
 ) -> str:
     manifest, scale = dataset.manifest, checkpoint.scale
     # With cross-validation, it is the folds' models that were measured.
@@ -59,8 +63,7 @@ def methods_page(
         config=checkpoint.model.config,
         processor=checkpoint.processor,
         results=results,
-        is_cross_validated=labelled[0].fold is not None,
-        is_own_data=record.data.origin == manifest.origin,
+        is_own_data=is_own_data,
         trained_people=" to ".join(map(str, sorted({min(trained_people), max(trained_people)}))),
         trained_on=population_title(record.corpus, record.simulated),
         tested_in=population_title(manifest.corpus, manifest.simulated),
@@ -95,36 +98,29 @@ def _versions() -> Iterator[str]:
 
 
 def _participants(groups: Mapping[str, Sequence[Interview]], scale: Scale) -> str:
-    """A column for each group. Below its first row it counts interviews."""
+    genders = sorted({own.gender or "" for interviews in groups.values() for own in interviews})
+    columns = [_characteristics(interviews, scale, genders) for interviews in groups.values()]
+    return markdown_table(
+        [["", *groups], *([plain(name), *(str(own[name]) for own in columns)] for name in columns[0])]
+    )
 
-    def counted(applies: Callable[[Interview], bool]) -> list[str]:
-        return [str(sum(map(applies, interviews))) for interviews in groups.values()]
 
-    def band_of(interview: Interview) -> str | None:
-        return None if interview.score is None else scale.band_names[scale.band_index(interview.score)]
-
-    rows = {
-        "People": [str(len({own.person for own in interviews})) for interviews in groups.values()],
-        "Interviews": counted(lambda own: True),
-        "Without a label": counted(lambda own: own.score is None),
-        "Positive": counted(lambda own: own.score is not None and own.score >= scale.cutoff),
+def _characteristics(interviews: Sequence[Interview], scale: Scale, genders: Sequence[str]) -> dict[str, object]:
+    scores = [own.score for own in interviews if own.score is not None]
+    bands, given = Counter(scale.band_index(scores)), Counter(own.gender or "" for own in interviews)
+    severity = {f"{scale.title}, mean (SD)": _mean_and_spread(scores)}
+    severity |= {f"Band: {name}": str(bands[band]) for band, name in enumerate(scale.band_names)}
+    return {
+        "People": len({own.person for own in interviews}),
+        "Interviews": len(interviews),
+        "Without a label": len(interviews) - len(scores),
+        "Positive": scale.is_positive(scores).sum(),
+        **({} if scale.is_binary else severity),
+        **{f"Gender: {gender or 'not given'}": given[gender] for gender in genders},
+        "Participant's words, mean (SD)": _mean_and_spread([count_words(" ".join(own.texts)) for own in interviews]),
+        **{f"Without {m}": sum(not len(getattr(own, m).values) for own in interviews) for m in FRAME_MODALITIES},
+        "With masked summaries": sum(map(has_masked_summaries, interviews)),
     }
-    if not scale.is_binary:
-        rows[f"{plain(scale.title)}, mean (SD)"] = [
-            _mean_and_spread([own.score for own in interviews if own.score is not None])
-            for interviews in groups.values()
-        ]
-        for band in scale.band_names:
-            rows[f"Band: {plain(band)}"] = counted(lambda own: band_of(own) == band)  # noqa: B023
-    for gender in sorted({own.gender or "" for interviews in groups.values() for own in interviews}):
-        rows[f"Gender: {plain(gender or 'not given')}"] = counted(lambda own: (own.gender or "") == gender)  # noqa: B023
-    rows["Participant's words, mean (SD)"] = [
-        _mean_and_spread([count_words(" ".join(own.texts)) for own in interviews]) for interviews in groups.values()
-    ]
-    for modality in FRAME_MODALITIES:
-        rows[f"Without {modality}"] = counted(lambda own: not len(getattr(own, modality).values))  # noqa: B023
-    rows["With masked summaries"] = counted(has_masked_summaries)
-    return markdown_table([["", *groups], *([name, *cells] for name, cells in rows.items())])
 
 
 def _mean_and_spread(values: Sequence[float]) -> str:

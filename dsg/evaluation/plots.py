@@ -56,8 +56,8 @@ def _figures(labelled: Sequence[Predicted], results: Results) -> Iterator[tuple[
 
 
 def _panels(count: int = 1, side: float = 3.8) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(side * count, side + 0.3), layout="constrained")
-    return figure, list(figure.subplots(1, count, squeeze=False, subplot_kw={"box_aspect": 1})[0])
+    figure = Figure(figsize=(side * count, side + 0.4), layout="constrained")
+    return figure, list(figure.subplots(1, count, squeeze=False)[0])
 
 
 def _diagonal(axes: Axes, lowest: float, highest: float, xlabel: str, ylabel: str) -> None:
@@ -99,8 +99,10 @@ def _matrix(counts: list[list[int]], scale: Scale) -> Figure:
     axes.pcolormesh(edges, edges, counts, cmap="Blues", vmin=0, vmax=1.7 * np.max(counts))
     what = scale.title if scale.is_binary else f"{scale.title} band"
     axes.set(xlabel=f"Estimated {what}", ylabel=f"Measured {what}", ylim=(edges[-1], edges[0]))
-    axes.set_xticks(range(len(counts)), scale.band_names, rotation=30, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(counts)), scale.band_names)
+    names = [name.replace(" ", "\n") for name in scale.band_names]
+    axes.set_xticks(range(len(names)), names, fontsize=8)
+    axes.set_yticks(range(len(names)), names, fontsize=8)
+    axes.set_title("Numbers of interviews", fontsize=8)
     axes.spines[:].set_visible(False)
     for (true, estimated), count in np.ndenumerate(counts):
         axes.text(estimated, true, str(count), ha="center", va="center")

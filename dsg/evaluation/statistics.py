@@ -54,7 +54,7 @@ def calibration_slope(estimates: Floats, scores: Floats, weights: Floats) -> Flo
 def confusion(true: ArrayLike, predicted: ArrayLike, classes: int, weights: Floats) -> Floats:
     """(samples, true class, predicted class)."""
     cells = np.asarray(true, int) * classes + np.asarray(predicted, int)
-    return (weights @ np.eye(classes**2)[cells]).reshape(-1, classes, classes)
+    return (weights @ (cells[:, None] == np.arange(classes**2))).reshape(-1, classes, classes)
 
 
 def screening_metrics(positive: ArrayLike, ranking: Floats, truth: Mask, weights: Floats) -> dict[str, Floats]:

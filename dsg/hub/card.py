@@ -70,10 +70,8 @@ def new_card(folder: Path) -> str:
     return f"{card}\n"
 
 
-def write_card(folder: Path, results: Results | None = None) -> None:
+def write_card(folder: Path) -> None:
     """For a model that was just trained. An earlier card that its user had edited is kept beside it."""
-    if results:  # SHIM
-        return add_results(folder, results)  # SHIM
     with OutputFolder(folder) as out:
         if out.is_intact(CARD) and not _is_unedited(out):
             # A card of release 0.1 may have been edited. With a line break more, it is kept like one that was.
@@ -110,9 +108,9 @@ def _read_card(path: Path) -> ModelCard:
 
 
 def _with_results(card: ModelCard, results: Results) -> str:
-    others = [own for own in card.data.eval_results or () if not _is_ours(own, results)]
-    card.data.eval_results = [*others, *_eval_results(results)] or None
-    card.data.model_name = card.data.model_name or _name(results.corpus, results.simulated)
+    others = [own for own in card.data.get("eval_results") or () if not _is_ours(own, results)]
+    card.data["eval_results"] = [*others, *_eval_results(results)] or None
+    card.data["model_name"] = card.data.get("model_name") or _name(results.corpus, results.simulated)
     paragraphs = describe_results(results, SMALLEST_GROUP).split("\n\n")
     paragraphs.insert(0, _MARK.format(" ".join(map(_short_digest, paragraphs))))
     text = card.text if _RESULTS_SECTION.search(card.text) else f"{card.text}\n\n## Results\n"

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from datasets_dsg import prepare, simulate_study
+from datasets_dsg.reading import read_interview
 from dsg.checkpoint import SummarizedDataset
 from dsg.evaluation import FILES, read_results
 from dsg.evaluation.ablation import AblationStudy
@@ -32,15 +34,16 @@ bands = { "fine|well" = 1, positive = 2.5, "=worst" = 4 }
 
 
 @pytest.fixture(scope="module")
-def table(run):
+def table(study):
     """The simulated interviews as a user's table of 30 people with two visits each."""
-    interviews = sorted(SummarizedDataset.read(run / "data").interviews, key=lambda interview: interview.id)
+    interviews = map(read_interview, sorted(study.glob("simulated-*")))
+    scores = pd.read_csv(study / "labels.csv").set_index("id").filter(like="phq8_").sum(axis=1)
     return pd.DataFrame(
         {
             "id": f"i{row}",
             "person": f"p{row // 2}",
             "visit": row % 2 + 1,
-            "score": own.score,
+            "score": scores[own.id],
             "text": " ".join(own.texts),
         }
         for row, own in enumerate(interviews)
@@ -52,7 +55,7 @@ def summarized(steady_server, tmp_path_factory):
     def make(table, scale="phq8"):
         folder = tmp_path_factory.mktemp("table")
         table.to_csv(folder / "table.csv", index=False)
-        dsg("prepare", folder / "table.csv", "--out", folder / "data", "--scale", scale, "--visit-column", "visit")
+        prepare(folder / "table.csv", folder / "data", scale=str(scale), score_column="score", visit_column="visit")
         dsg("summarize", folder / "data", *served_by(steady_server))
         return folder / "data"
 
@@ -276,13 +279,13 @@ def test_ablations_resume_and_call_no_llm(run, steady_server, tmp_path):
 
 
 def test_the_ablation_finds_planted_signal_and_none_in_noise(steady_server, tmp_path):
+    prepare(simulate_study(tmp_path / "study", 200, 0, audio_signal=1, video_signal=0), data := tmp_path / "data")
+    dsg("summarize", data, *served_by(steady_server))
+    voice = SummarizedDataset.read(data)
+    face = replace(voice, interviews=[replace(own, audio=own.video, video=own.audio) for own in voice.interviews])
     measured = {}
-    for name, (audio, video) in {"voice": (1, 0), "face": (0, 1)}.items():
-        prepare(simulate_study(tmp_path / name, 200, 0, audio, video), data := tmp_path / f"{name}-data")
-        dsg("summarize", data, *served_by(steady_server))
-        study = AblationStudy(
-            SummarizedDataset.read(data), TrainOptions(EMBEDDER, cv=2, epochs=8, architecture={"hidden_size": 32})
-        )
-        measured[name] = {row.name: study.result(row, 0)["ccc"] for row in ABLATIONS[:3]}
+    for name, dataset, rows in (("voice", voice, ABLATIONS[:3]), ("face", face, ABLATIONS[1:3])):
+        study = AblationStudy(dataset, TrainOptions(EMBEDDER, cv=2, epochs=8, architecture={"hidden_size": 32}))
+        measured[name] = {row.name: study.result(row, 0)["ccc"] for row in rows}
     assert min(measured["voice"]["T"], measured["voice"]["A"], measured["face"]["V"]) > 0.5, measured
     assert max(abs(measured["voice"]["V"]), abs(measured["face"]["A"])) < 0.2, measured

@@ -1,7 +1,6 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import pytest
 from datasets import load_dataset
@@ -10,7 +9,6 @@ from transformers import pipeline
 
 import dsg.pipeline as _registers_the_pipeline  # noqa: F401
 from datasets_dsg import prepare
-from datasets_dsg.folder import read_dataset, read_manifest, write_dataset
 from dsg.hub.card import write_card
 from tests.released import unpack
 from tests.support.corpora import write_cmdc
@@ -19,7 +17,7 @@ from tests.support.hub_api import Repository, serving_hub
 
 
 @pytest.fixture
-def hub(run, tmp_path_factory):
+def hub(tmp_path_factory):
     with serving_hub(tmp_path_factory.mktemp("hub")) as running:
         yield running
 
@@ -118,15 +116,12 @@ def test_real_rows_need_their_own_flag_and_licensed_rows_stay_private(hub, run, 
     assert "never pushed publicly" in printed and "me/cmdc" not in hub.repos
 
 
-def test_real_rows_never_go_up_as_simulated(hub, study, tmp_path):
-    mixed, data = tmp_path / "study", tmp_path / "data"
-    shutil.copytree(study / "simulated-001", mixed / "simulated-001")
-    write(mixed / "ann/transcript.txt", "Interviewer: How are you?\nParticipant: Tired, most days.")
-    write(mixed / "labels.csv", "id,phq8\nsimulated-001,3\nann,12")
-    prepare(mixed, data)
-    assert "--real-data" in dsg("push", data, "me/mixed", fails=True)
-    write_dataset(read_dataset(data), replace(read_manifest(data), simulated=True), data)
-    assert "simulated" in dsg("push", data, "me/mixed", "--real-data", fails=True) and not hub.repos
+def test_real_rows_never_go_up_as_simulated(hub, tmp_path):
+    prepare(write(tmp_path / "table.csv", "id,phq8,text\nann,12,Tired most days"), data := tmp_path / "data")
+    write(card := data / "README.md", card.read_text().replace("simulated: false", "simulated: true"))
+    for options in ([], ["--real-data"]):
+        assert "calls real people's interviews simulated" in dsg("push", data, "me/data", *options, fails=True)
+    assert not hub.repos
 
 
 def edit_card(path):
