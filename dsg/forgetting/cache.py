@@ -9,7 +9,7 @@ from pathlib import Path
 
 from datasets_dsg.builders import BUILDERS
 from datasets_dsg.llm import open_job_keys
-from datasets_dsg.owners import all_claimed, claimed_by, disown
+from datasets_dsg.owners import all_claimed, disown
 from datasets_dsg.summaries import claim_cached
 from modeling_dsg.errors import DsgError
 from modeling_dsg.store import Store, cache_folder
@@ -25,8 +25,8 @@ _BUILT = tuple(re.sub(r"(?<!^)(?=[A-Z])", "_", builder.__name__).lower() for bui
 
 def cache_removals(people: People) -> Iterator[Removal]:
     claim_cached([*people.interviews, *people.others])
-    spared = claimed_by(people.other_owners)
-    theirs, claimed = claimed_by(people.as_owners) - spared, all_claimed()
+    (touched, spared), claimed = people.cache_keys(), all_claimed()
+    theirs = touched - spared
     if theirs & open_job_keys():
         raise DsgError(
             "A batch job that holds their words is still with the LLM's service, and its replies would bring them "
@@ -38,7 +38,7 @@ def cache_removals(people: People) -> Iterator[Removal]:
         own, unowned = [], []
         for key, value in store.items():
             # Keys with a slash are a back end's notes on its jobs.
-            if "/" in key or key in spared:
+            if "/" in key or (key in spared and key not in touched):
                 continue
             if key in theirs or (key in claimed and people.are_quoted_in(value)):
                 own.append(key)

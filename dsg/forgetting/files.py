@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,13 @@ import pyarrow.compute
 from datasets import Dataset
 
 from datasets_dsg.folder import write_dataset
-from datasets_dsg.interview import SPLITS
+from datasets_dsg.interview import SPLITS, Interview
 from datasets_dsg.outputs import OutputFolder
 from modeling_dsg.store import digest
 
 from .. import evaluation
 from ..checkpoint import people_digest, read_record
+from ..checkpoint.folder import FOLDS
 from ..checkpoint.trained_interviews import TrainedInterviews, interview_digest
 from ..dataset import DatasetFolder
 from ..evaluation.files import PREDICTIONS_FILE
@@ -35,39 +36,51 @@ def _was_trained_on(folder: Path, people: People) -> bool:
     record, seen = read_record(folder), TrainedInterviews.read(folder)
     if seen and any(map(seen.role_of, people.interviews)):
         return True
-    if record is None or record.data.origin != people.origin:
-        return record is None
+    if record is None:
+        return True
+    # All that a released, downloaded or fine-tuned model knows: one digest for each split.
+    trained, without_them = set(record.data.people_digests.values()), _split_digests(people.others)
+    if trained & _split_digests([*people.others, *people.interviews]) - without_them:
+        return True
+    if record.data.origin != people.origin:
+        return False
     if seen:
         return not seen.trained | seen.calibrated <= set(map(interview_digest, people.others))
-    splits = {people_digest([own for own in people.others if own.split == split]) for split in SPLITS}
-    return not splits.issuperset(record.data.people_digests.values())
+    return not trained <= without_them
+
+
+def _split_digests(interviews: Sequence[Interview]) -> set[str]:
+    return {people_digest([own for own in interviews if own.split == split]) for split in SPLITS}
 
 
 def model_removals(run: Target, people: People) -> Iterator[Removal]:
     folders = sorted(path.parent for path in run.path.rglob("modeling_dsg.py"))
     begun = [*run.path.rglob("*.unfinished/*/"), *run.path.rglob("fits/*/")]
     begun = [path for path in begun if re.fullmatch(r"[0-9a-f]{32}", path.name)]
-    for folder in folders:
-        # A model's folds go with it.
-        own = [other for other in folders if folder == other or folder / "folds" == other.parent]
-        is_part = folder.parent.name == "folds" or any(path in folder.parents for path in begun)
-        files = OutputFolder(folder)
-        if not is_part and files.names() and any(_was_trained_on(other, people) for other in own):
-            yield Removal(
-                "A model that was, or may have been, trained on them",
-                run.names([folder]),
-                partial(_remove_model, folder, run),
-            )
+    trained = [
+        folder
+        for folder in folders
+        if folder.parent.name != FOLDS
+        and set(begun).isdisjoint(folder.parents)
+        and OutputFolder(folder).names()
+        # A model and its folds go together.
+        and any(_was_trained_on(own, people) for own in folders if own == folder or own.parent == folder / FOLDS)
+    ]
+    yield Removal(
+        "Models that were, or may have been, trained on them", run.names(trained), partial(_remove_models, trained, run)
+    )
     yield Removal("Unfinished trainings", run.names(begun), partial(delete, begun))
 
 
-def _remove_model(folder: Path, run: Target) -> None:
-    files = OutputFolder(folder)
-    # The card may hold the user's own text, and holds nothing of any one person.
-    names = [name for name in files.names() if name != "README.md"]
-    delete([copy for name in names for copy in files.changed_copies(name)])
-    run.remove(folder, ["README.md"], keep_changed=True)
-    run.remove(folder, names)
+def _remove_models(folders: Sequence[Path], run: Target) -> None:
+    for folder in folders:
+        files = OutputFolder(folder)
+        # The card may hold the user's own text, and holds nothing of any one person.
+        names = [name for name in files.names() if name != "README.md"]
+        delete([copy for name in names for copy in files.changed_copies(name)])
+        run.remove(folder, ["README.md"], keep_changed=True)
+        # The weights first: a folder is known as a model by its other files.
+        run.remove(folder, sorted(names, key=lambda name: not name.endswith(".safetensors")))
 
 
 def _lists(content: bytes, people: People) -> bool:

@@ -2,13 +2,13 @@
 
 import json
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.languages.sentences import sentences
-from datasets_dsg.owners import owner_of, study_member
+from datasets_dsg.owners import claimed_by, owner_of, study_member
 
 from ..assessment.record import Assessment
 
@@ -38,13 +38,15 @@ class People:
     def ids(self) -> list[str]:
         return sorted({interview.id for interview in self.interviews})
 
-    @property
-    def as_owners(self) -> set[str]:
-        return self._owners(self.names, self.interviews)
-
-    @property
-    def other_owners(self) -> set[str]:
-        return self._owners({interview.person for interview in self.others}, self.others)
+    def cache_keys(self) -> tuple[set[str], set[str]]:
+        """What was claimed for them, and what must be spared because the others need it."""
+        own, others = (claimed_by(owner_of(one.texts) for one in side) for side in (self.interviews, self.others))
+        earlier, others_earlier = (
+            claimed_by(study_member(self.origin, name) for name in names)
+            for names in (self.names, {interview.person for interview in self.others})
+        )
+        # Their interview may once have been filed under somebody else.
+        return own | earlier, others | (others_earlier - own)
 
     def are_quoted_in(self, content: bytes) -> bool:
         """Whether it holds a sentence that nobody else in the run said, as text or as JSON."""
@@ -62,6 +64,3 @@ class People:
                 if len(plain) >= FEWEST_TELLING_BYTES and plain not in common:
                     phrases |= {plain, escaped}
         return phrases
-
-    def _owners(self, names: Iterable[str], interviews: Iterable[Interview]) -> set[str]:
-        return {study_member(self.origin, name) for name in names} | {owner_of(own.texts) for own in interviews}

@@ -9,8 +9,9 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
+from datasets_dsg.folder import read_manifest
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.owners import claim
+from datasets_dsg.owners import claim, owner_of, study_member
 from dsg.report.corrections import Correction, CorrectionStore, Remark
 from dsg.review.uploads import kept_folder
 from modeling_dsg.store import Store
@@ -94,6 +95,7 @@ def test_no_byte_is_left_nobody_pays_again_and_they_do_not_come_back(own, tmp_pa
             note = Remark(action="note", text=f"Spoke of {MARKS.get(person)}.")
             corrections.append(Correction(by="Ana", at=datetime.now(UTC), change=note))
     write(kept_folder(reports, "P01-2") / "interview.wav", "marzipan")
+    write(own.run / "model/notes.txt", "My notes.")
     write(own.run / "model.unfinished" / ("a" * 32) / "weights", "marzipan")
     write(own.cache / "datasets/table_builder/default/rows.arrow", "marzipan")
     # An entry that was replaced stays in a free page.
@@ -106,7 +108,7 @@ def test_no_byte_is_left_nobody_pays_again_and_they_do_not_come_back(own, tmp_pa
     own.forget(TRAINED)
     assert not holding("marzipan", own.run, own.cache)
     assert holding("P01-1", own.run, own.cache) <= {path.name for path in own.run.glob("receipts/*")}
-    assert not list(own.run.glob("model/[!.]*"))
+    assert [path.name for path in own.run.glob("model/[!.]*")] == ["notes.txt"]
     assert len(read_csv(own.run / "screen.csv")) == len(rows_by_id(own.run / "data")) == 30
     assert CorrectionStore(reports).read("P02-1") and "replies.sqlite" in holding("xylophone", own.cache)
     assert all(part in own.receipt for part in ("`P01`", "Interviews: 2", "`model`", "openai:stand-in", "No file in"))
@@ -143,10 +145,16 @@ def test_an_earlier_transcript_goes_with_the_model_that_was_trained_on_it(own):
     write(own.source, table({TRAINED: "trombone"}.get))
     own.run_again()
     assert list(own.run.glob("earlier-models/*/model.safetensors")) and holding("marzipan", own.cache)
-    notes = write(own.run / "model/notes.txt", "My notes.")
     own.forget(TRAINED)
     assert not holding("marzipan", own.run, own.cache) | holding("trombone", own.run, own.cache)
-    assert not list(own.run.rglob("*.safetensors")) and notes.exists()
+    assert not list(own.run.rglob("*.safetensors"))
+
+
+def test_an_interview_that_was_once_filed_under_somebody_else_goes_too(own):
+    data = own.run / "data"
+    claim([(study_member(read_manifest(data).origin, "P02"), owner_of(rows_by_id(data)["P01-1"]["text"]))])
+    own.forget(TRAINED)
+    assert not holding("marzipan", own.cache)
 
 
 def test_other_studies_and_other_programs_keep_their_entries_unless_they_quote_them(own):
@@ -243,3 +251,7 @@ def test_a_run_and_a_cache_of_the_first_release(tmp_path, monkeypatch):
     assert before - len(list(replies.items())) == 5
     assert rows_by_id(run / "data").keys() == rows.keys() - {person}
     assert not list(run.rglob("*.safetensors"))
+
+    tested = read_csv(run / "predictions.csv")[0]["id"]
+    dsg("forget", run, tested, "--yes")
+    assert holding(tested, run) == {max(run.glob("receipts/*")).name}
