@@ -15,7 +15,7 @@ from modeling_dsg.errors import DsgError
 
 from .. import limits
 from .cells import key
-from .files import File
+from .files import File, tidy
 from .formats import check_format
 from .tables import Table, find_header
 from .times import check_duration, time_columns, time_kind
@@ -62,12 +62,12 @@ class _Layout:
 def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omitted") -> Frames:
     """A file with a header and a time column. Frames in which OpenFace lost the face become NaN."""
     text = _text(file)
-    head = text[:_HEAD_CHARACTERS]
+    head = tidy(text[:_HEAD_CHARACTERS])
     delimiter, (header_number, header) = find_header(file, head, _is_bookkeeping, "a time")
     table = Table(file.name, [name.strip() for name in header])
     if (time := time_columns(table.header).get("start")) is None:
         raise DsgError(f"{file.name} has no column 'time'. Add each frame's time in seconds.")
-    lines = re.split(r"\r\n|\r|\n", head)[header_number : header_number + 200]
+    lines = head.split("\n")[header_number : header_number + 200]
     layout = _Layout(file.name, delimiter, header_number, len(header), "\n".join(lines))
     quality = {name: own for name in ("success", "confidence", "face_id") if (own := table.find(name)) is not None}
     # A column of words, such as a file's name or a note, is no feature.
@@ -92,7 +92,7 @@ def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omi
     else:
         times = columns[time.index] * time.unit
     check_duration(np.nanmax(times, initial=0), file.name)
-    if "face_id" in quality and len(np.unique(columns[quality["face_id"]])) > 1:
+    if "face_id" in quality and len(np.unique(columns[quality["face_id"]][np.isfinite(times)])) > 1:
         raise DsgError(f"{file.name} tracks several faces. Keep only the rows of the participant's face_id.")
     _check_one_recording(file.name, times, () if source is None else columns[source])
 
@@ -132,7 +132,7 @@ def _check_one_recording(
 def read_headless_frames(file: File, prefix: str, rate: float | None = None) -> Frames:
     """Rows of bare features at `rate` Hz or, without a rate, rows of a name, a time and features."""
     text = _text(file)
-    first_row = text[:_HEAD_CHARACTERS].partition("\n")[0]
+    first_row = tidy(text[:_HEAD_CHARACTERS]).partition("\n")[0]
     delimiter = ";" if ";" in first_row else ","
     layout = _Layout(file.name, delimiter, 0, first_row.count(delimiter) + 1, first_row)
     columns = list(_parse(text, layout, range(0 if rate else 1, layout.width)).values())
