@@ -15,7 +15,8 @@ from .non_speech import field_label, is_first_person
 from .roles import Role, identity, role_of
 from .vocabulary import has_word, names_a_scale
 
-HEADER, NOTES, BOILERPLATE, MARKS = "header", "notes", "the tool's own lines", "transcriber's marks"
+HEADER, HEADINGS, NOTES = "header", "headings", "notes"
+BOILERPLATE, MARKS = "the tool's own lines", "transcriber's marks"
 # The speaker of words that may be the participant's or somebody's notes. DSG asks about them.
 UNKNOWN = "Unknown"
 _BRACKETS = re.compile(r" ?[\[(]([^\[\]()]{1,500})[\])]")
@@ -40,7 +41,7 @@ def read_lines(lines: list[Line], transcript: Transcript, options: ReadOptions) 
 def read_cells(cues: Sequence[Cue], transcript: Transcript, options: ReadOptions) -> None:
     """A table's cells stay as they are, unless they hold a dialogue or a score."""
     lines: list[Line] = []
-    may_have_labels = any(re.search(r"[:：\n]|^[\[(<]", cue.text) for cue in cues)
+    may_have_labels = any(re.search(r"[:：\n]|^[\[(<]", cue.text) or names_a_scale(cue.text[:20]) for cue in cues)
     for cue in cues if may_have_labels else ():
         own = list(split_lines(cue.text))
         take_times(own if len(own) > 1 else [])
@@ -95,6 +96,7 @@ class _Reader:
     def __init__(self, transcript: Transcript, layout: Layout, space: str = " ") -> None:
         self.transcript, self.layout, self.space = transcript, layout, space
         self.drafts: list[_Draft] = []
+        self.interjections: list[_Draft] = []
         # Whether notes have begun, which last until somebody speaks again, and whether they cannot be speech.
         self.in_notes = self.notes_are_sure = False
         # Whether a turn has had a second paragraph.
@@ -110,6 +112,7 @@ class _Reader:
         last = max((index for index, line in enumerate(lines) if self._starts_speech(line)), default=len(lines))
         for index in range(header, len(lines)):
             self._add(lines[index], is_closing=index > last)
+        self.drafts += self.interjections
         self.transcript.doubtful |= self.layout.doubtful
         self.transcript.cues += [
             Cue(join_texts(own.texts, self.space), own.speaker, own.start, own.end, own.place) for own in self.drafts
@@ -123,6 +126,9 @@ class _Reader:
         return bool(self.drafts) and not self.drafts[-1].texts and not self.in_notes
 
     def _add(self, line: Line, is_closing: bool) -> None:
+        if line.is_interjection:
+            self.interjections.append(_Draft(line.speaker, math.nan, math.nan, "", False, [line.text]))
+            return
         self.in_notes = self.in_notes and not self._starts_speech(line)
         if self.in_notes and (self.notes_are_sure or not is_first_person(line.text)):
             self.transcript.put_aside(NOTES, f"{line.speaker} {line.text}")
@@ -184,11 +190,12 @@ class _Reader:
         is_likely = is_titled or (stands_apart and (bool(label) or non_speech.is_about_the_participant(text)))
         self.notes_are_sure = non_speech.is_surely_a_note(label)
         self.in_notes = self.notes_are_sure or (is_likely and not is_first_person(text))
-        return NOTES if self.in_notes else ""
+        return NOTES if self.in_notes else HEADINGS if re.match(r"#{1,6} ", text) and not is_first_person(text) else ""
 
     def _open(self, line: Line) -> None:
         timed = self.stamp if self.stamp and math.isnan(line.start) else line
-        self.drafts.append(_Draft(line.speaker, timed.start, timed.end, line.place, line.opens, []))
+        self.drafts += [*self.interjections, _Draft(line.speaker, timed.start, timed.end, line.place, line.opens, [])]
+        self.interjections = []
         self._extend(line)
 
     def _extend(self, line: Line) -> None:

@@ -14,6 +14,7 @@ from .vocabulary import keys
 
 # After a scale's name, these mark a column about the whole form, as REDCap's `phq9_complete` is.
 _NO_ITEM = re.compile(r"total|score|sum|bin|sev|complet|timestamp|date|cat|flag|diff|func|impair")
+_NINTH_ITEM = re.compile(r"suicid|harm|hurt|death|dead|thought")
 _NUMBER = re.compile(r"(?<!\d)\d\d?(?!\d)|(?<![a-z])[a-z]$")
 
 
@@ -62,7 +63,9 @@ def _numbered(table: Table, stem: str, needed: int) -> list[dict[int, list[int]]
             item = int(found[0]) if found[0].isdigit() else ord(found[0]) - ord("a") + 1
             before, after = name[: found.start()], name[found.end() :]
             alike[before, after][item].append(column)
-            if not _NO_ITEM.match(key(after)) or len(name_parts(after)) > 2:
+            # `phq9_given_by` is about the form, where `phq9_suicide` is its ninth item.
+            is_form = key(before) + found[0] == "phq9" and not _NINTH_ITEM.search(after)
+            if not is_form and (not _NO_ITEM.match(key(after)) or len(name_parts(after)) > 2):
                 titled[before][item].append(column)
     # The names either differ in their number alone, or each goes on with its own title.
     for series in (alike.values(), titled.values()):
@@ -101,7 +104,7 @@ def check_no_ninth_item(table: Table, items: Sequence[int]) -> None:
     for column, name in enumerate(table.header):
         cells = [row.worded(column) for row in table.rows if row[column]]
         is_next = column == max(items) + 1 and any(worded_points(cell) is not None for cell in cells)
-        is_named = re.search(r"suicid|harm|death|dead|phq.*[\D_]9$", name.casefold()) and key(name) != "phq9"
+        is_named = _NINTH_ITEM.search(name.casefold()) or re.search(r"^phq.*\D9$|^phq\W?9\D", name.casefold())
         is_like_item = all(cell in "0123" or worded_points(cell) is not None for cell in cells)
         if cells and column not in items and is_like_item and (is_next or is_named) and not _NO_ITEM.search(key(name)):
             raise DsgError(

@@ -11,6 +11,7 @@ from modeling_dsg.scales import SCALES
 from ..interview import Label
 from ..options import ReadOptions
 from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
+from .roles import Role, role_of
 from .scores import ScoreColumns
 from .tables import Row, Table
 from .vocabulary import keys
@@ -21,6 +22,8 @@ PERSON_NAMES = ("person", "person_id")
 SUBJECT_NAMES = ("participant_id", "subject_id", "patient_id", "client_id", "participant", "subject", "patient", "pid")
 EVENT_NAMES = ("redcap_event_name", "Event Name")
 VISIT_NAMES = ("visit", "visit_name", "visit_number", "timepoint", "session", "wave")
+# These may name visits, or something else.
+OCCASION_NAMES = ("date", "visitdate", "interviewdate", "event", "eventname", "occasion", "assessment", "week", "month")
 INSTANCE_NAMES = ("redcap_repeat_instance", "Repeat Instance")
 SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -61,7 +64,8 @@ def _name(row: Row, column: int | None, what: str) -> str:
     cell = row.worded(column) if what == "visit" else row[column]
     if may_be_speech(cell) and (what != "visit" or len(cell) > 80):
         raise DsgError(f"{row.place}: the {what} is {shown(cell)}. Check the row's cells, and --{what}-column.")
-    return "" if is_blank(cell) else re.sub(r"^(\d+)\.0$", r"\1", cell)
+    is_missing = is_blank(cell) or (what == "person" and (key(cell) in keys("missing") or (as_number(cell) or 0) < 0))
+    return "" if is_missing else re.sub(r"^(\d+)\.0$", r"\1", cell)
 
 
 @dataclass(frozen=True)
@@ -79,40 +83,45 @@ class LabelColumns:
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "LabelColumns":
         scores = ScoreColumns.find(table, options)
-        event = table.find(*EVENT_NAMES)
         visit = table.optional(options.visit_column, *EVENT_NAMES, *VISIT_NAMES)
-        if options.id_column or (event is None and table.find(*INSTANCE_NAMES) is None):
-            names = [options.id_column] if options.id_column else ID_NAMES
-            identifier = table.require(*names, remedy="Name the id column with --id-column.")
-        else:
-            # REDCap's record comes first under any name, and only that column is filled in at every event.
-            identifier = table.find("record_id") or 0
-        person = table.optional(options.person_column, *PERSON_NAMES)
-        subject = table.find(*SUBJECT_NAMES) if person is None else None
-        if subject not in (None, identifier) and _names_people(table, identifier, subject):
-            person = subject
-        elif subject == identifier and not options.id_column and visit is None:
-            # Someone who filled the form in twice has two records.
-            record = table.find("record_id", "ResponseId")
-            if record is not None and len({(row[record], row[subject]) for row in table.rows}) > len(
-                {row[subject] for row in table.rows}
-            ):
-                identifier, person = record, subject
-        split, gender = (
-            table.optional(options.split_column, "split"),
-            table.optional(options.gender_column, "gender", "sex"),
-        )
+        identifier, person = _id_and_person(table, options, has_visits=visit is not None)
+        split = table.optional(options.split_column, "split")
+        gender = table.optional(options.gender_column, "gender", "sex")
         return cls(scores, identifier, person, visit, _instance(table, scores, identifier, visit), split, gender)
 
 
-def _names_people(table: Table, identifier: int, column: int | None) -> bool:
+def _distinct(table: Table, *columns: int) -> int:
+    return len({tuple(row[column] for column in columns) for row in table.rows})
+
+
+def _id_and_person(table: Table, options: ReadOptions, has_visits: bool) -> tuple[int, int | None]:
+    names = [options.id_column] if options.id_column else ID_NAMES
+    is_redcap = table.find(*EVENT_NAMES, *INSTANCE_NAMES) is not None and not options.id_column
+    if is_redcap and table.find(*EVENT_NAMES, "redcap_repeat_instrument", "Repeat Instrument") == 1:
+        # REDCap's record comes first under any name, and only that column is filled in at every event.
+        identifier = 0
+    else:
+        identifier = table.require(*(["record_id", *names] if is_redcap else names), remedy="Name it with --id-column.")
+    person = table.optional(options.person_column, *PERSON_NAMES)
+    if person is not None and any(role_of(row[person]) is Role.INTERVIEWER for row in table.rows[:10]):
+        person = None
+    subject = table.find(*SUBJECT_NAMES) if person is None else None
+    if subject is not None and subject != identifier:
+        return identifier, subject if _names_people(table, identifier, subject) else None
+    record = None if subject is None or options.id_column or has_visits else table.find("record_id", "ResponseId")
+    # Someone who filled the form in twice has two records.
+    if record is not None and _distinct(table, record, identifier) > _distinct(table, identifier):
+        return record, identifier
+    return identifier, person
+
+
+def _names_people(table: Table, identifier: int, column: int) -> bool:
     """`patient` may instead say yes or no, and `subject` give a topic."""
     values = {row[column] for row in table.rows if not is_blank(row[column])}
-    if column is not None and key(table.header[column]).endswith("id"):
+    if key(table.header[column]).endswith("id"):
         return not any(map(may_be_speech, values))
-    interviews = len({row[identifier] for row in table.rows})
     is_flag = {key(value) for value in values} <= keys("yes", "no") | {"0", "1"}
-    return not is_flag and len(values) >= interviews / 10 and not any(map(may_be_speech, values))
+    return not is_flag and len(values) >= _distinct(table, identifier) / 10 and not any(map(may_be_speech, values))
 
 
 def _instance(table: Table, scores: ScoreColumns, identifier: int, visit: int | None) -> int | None:
@@ -146,9 +155,8 @@ def read_labels(table: Table, options: ReadOptions) -> LabelTable:
     visits = {visit for _, visit, _ in keyed}
     # In REDCap's exports an id stays the same when a person's second visit is added.
     is_longitudinal = len(visits) > 1 and columns.visit == table.find(*EVENT_NAMES) is not None
-    is_longitudinal |= len({(record, visit) for record, visit, _ in keyed if visit}) > len(
-        {record for record, visit, _ in keyed if visit}
-    )
+    attended = {(record, visit) for record, visit, _ in keyed if visit}
+    is_longitudinal |= len(attended) > len({record for record, _ in attended})
     for record, visit, row in keyed:
         name = f"{record}_{visit}" if is_longitudinal and visit else record
         if found.records.setdefault(name, record) != record:
@@ -160,6 +168,8 @@ def read_labels(table: Table, options: ReadOptions) -> LabelTable:
         except DsgError as error:
             found.faults.setdefault(name, str(error))
     _join_people(found, table.name)
+    if columns.visit is None:
+        _check_rows_hide_no_visits(found, table)
     if columns.person is None and not is_longitudinal:
         _check_ids_hide_no_visits(found.labels, table.name)
     return found
@@ -233,6 +243,18 @@ def _join_people(found: LabelTable, place: str) -> None:
             label.gender or genders.get(label.person, ""),
             label.split or splits.get(label.person, ""),
         )
+
+
+def _check_rows_hide_no_visits(found: LabelTable, table: Table) -> None:
+    """An id's rows are one interview. That is in doubt if a score is given on one date and not on another."""
+    for column in (column for column, name in enumerate(table.header) if key(name) in OCCASION_NAMES):
+        for name, rows in found.rows.items():
+            scored = {row[column] for row in rows if any(row[own] for own in found.columns.scores.columns)}
+            if scored and {row[column] for row in rows} - scored - {""}:
+                found.faults[name] = (
+                    f"{rows[0].place}: the rows of id {name} differ in {table.header[column]!r}, and not all have a "
+                    f"score. If they are visits, pass --visit-column {table.header[column]!r}. If not, repeat it."
+                )
 
 
 def _check_ids_hide_no_visits(ids: Iterable[str], place: str) -> None:

@@ -9,12 +9,14 @@ from functools import lru_cache
 
 from ..options import ReadOptions
 from .cues import ends_sentence
-from .lines import LAYOUTS, LONGEST_NAME, TIMED_LAYOUTS, WEAK_LAYOUTS, Line, labels_in
+from .lines import COLON, LAYOUTS, LONGEST_NAME, TIMED_LAYOUTS, WEAK_LAYOUTS, Line, labels_in
 from .roles import Role, identity, role_of
-from .vocabulary import has_word, names_a_scale, words_of
+from .vocabulary import has_word, keys, names_a_scale, words_of
 
 _INITIALS = (Role.PARTICIPANT_INITIALS, Role.INTERVIEWER_INITIALS)
-_COLON = re.compile(r"(?:(?<!\d)[:：]|[:：](?!\d\d\b))")
+_COLON = re.compile(COLON)
+# "(I: mhm)" and "//S00: mhm//", within another speaker's turn.
+_INTERJECTION = re.compile(r" ?(?:[\[(]|//)([^:：\[\]()/]{1,40})[:：]([^\[\]()/]{1,300})(?:[\])]|//)")
 _WORD_START = re.compile(r"(?<=[\s。？！])\S")
 # A label after a sentence's end, or after a time.
 _INNER_LABEL = re.compile(
@@ -50,6 +52,10 @@ def _is_spoken(label: str, at_least: int) -> bool:
 def reads_as_speech(label: str) -> bool:
     """As "Honestly" and "I told her" do."""
     name = re.sub(r"\([^()]*\)$", "", label)
+    if re.search(r"[!?。？！，]", name) or not keys("titles").issuperset(
+        re.findall(r"([^\W\d_]{2,})\. ", name.lower())
+    ):
+        return not role_of(label)
     return not role_of(label) and not looks_like_name(name) and (_is_spoken(name, 1) or len(name.split()) > 6)
 
 
@@ -68,31 +74,30 @@ def _is_stated(label: str, named: set[str]) -> bool:
 def _speakers(layout: str, labels: Sequence[str], lines: int, named: set[str]) -> Layout:
     """Those of the labels that would be speakers if the file had this layout."""
     counts, spellings = Counter(map(identity, labels)), {identity(label): label for label in labels}
-    is_weak, found = layout in WEAK_LAYOUTS, Layout(layout)
+    is_weak, is_timed = layout in WEAK_LAYOUTS, layout in TIMED_LAYOUTS[:2]
     recurring = max(2, lines / 20 if is_weak else 0)
-    stated = {own for own, label in spellings.items() if _is_stated(label, named)}
-    sure = set(stated)
+    sure = {own for own, label in spellings.items() if _is_stated(label, named)}
+    sure |= {own for own, label in spellings.items() if role_of(label) and not is_weak and len(counts) > 1}
+    doubtful, unlikely = set(), []
     for own, count in counts.most_common():
-        label, wanted = spellings[own], len(sure) < 2
-        if own in stated or (role_of(label) and not is_weak and len(counts) > 1):
-            is_sure = True
-        elif is_field(label):
-            # A room or a device, such as "Study iPad", can have a field's word in its name.
-            if count < 2 or not wanted or has_word(label, "notes") or names_a_scale(label):
-                continue
-            is_sure = True
-        elif reads_as_speech(label) and layout not in TIMED_LAYOUTS[:2]:
-            if is_weak or count < 2 or not wanted:
-                continue
-            is_sure = True
-        else:
-            is_sure = layout in TIMED_LAYOUTS[:2] or (count >= recurring and wanted)
-            is_sure = is_sure or (looks_like_name(label) and (wanted or count > 1 or not is_weak))
-            if is_weak and not is_sure and count < recurring and label[0].islower():
-                continue
-        found.speakers.add(own)
-        (sure if is_sure else found.doubtful).add(own)
-    return found
+        # A dialogue needs two speakers, so the first two labels that recur are taken at their word.
+        label, is_wanted = spellings[own], len(sure) < 2
+        if own in sure or (is_field(label) and (has_word(label, "notes") or names_a_scale(label))):
+            continue
+        if is_field(label) or (reads_as_speech(label) and not (is_timed and len(label.split()) <= 3)):
+            unlikely.append(own)
+        elif is_timed or (is_wanted and count >= recurring):
+            sure.add(own)
+        elif looks_like_name(label) and (is_wanted or count > 1 or not is_weak):
+            sure.add(own)
+        elif not is_weak or count >= recurring or not label[0].islower():
+            doubtful.add(own)
+    # "my iPad" and "Study phone" are speakers only where the dialogue would otherwise lack one.
+    for own in unlikely:
+        usual = max((counts[who] for who in sure), default=0)
+        if len(sure) < 2 and counts[own] >= max(2, usual / 2 if is_weak else 0) and (sure or not is_weak):
+            sure.add(own)
+    return Layout(layout, sure | doubtful, doubtful)
 
 
 def _weight(found: Layout, labels: Sequence[str], lines: int, named: set[str]) -> float:
@@ -156,7 +161,7 @@ def labelled(lines: Sequence[Line], layout: Layout) -> Iterator[Line]:
                 line = replace(line, text=label.words, speaker=label.name, start=times[0], end=times[1], labels={})
                 break
         awaits_words = not line.text and (awaits_words or bool(line.speaker))
-        yield from _split_at_speakers(line, layout)
+        yield from _split_interjections(line, layout)
 
 
 def _label_before(text: str, layout: Layout) -> int | None:
@@ -171,6 +176,16 @@ def _label_before(text: str, layout: Layout) -> int | None:
         elif is_speaker and len(label) > 2 and not label[0].islower() and not _is_spoken(before.split()[-1], 1):
             return start
     return None
+
+
+def _split_interjections(line: Line, layout: Layout) -> Iterator[Line]:
+    """They follow the line, so that they cut no sentence in two."""
+    named = ((own, identity(own[0])) for own in _INTERJECTION.findall(line.text))
+    found = [own for own, who in named if who in layout.speakers and who not in layout.doubtful]
+    taken = set(found)
+    text = _INTERJECTION.sub(lambda own: "" if own.groups() in taken else own[0], line.text) if found else line.text
+    yield from _split_at_speakers(replace(line, text=text), layout)
+    yield from (Line(words.strip(), line.place, name, is_interjection=True) for name, words in found)
 
 
 def _split_at_speakers(line: Line, layout: Layout) -> Iterator[Line]:

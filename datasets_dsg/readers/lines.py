@@ -18,6 +18,8 @@ class Line:
     # Whether a cue, a row or a time of its own begins here.
     opens: bool = False
     follows_blank: bool = False
+    # Whether it was said within another speaker's turn, which then goes on.
+    is_interjection: bool = False
     # The line's readings as a label and words, by layout.
     labels: dict[str, "Label"] = field(default_factory=dict)
 
@@ -34,7 +36,8 @@ LONGEST_NAME = 80
 _NAME = rf"(?P<name>[^\s:：][^:：\t]{{0,{LONGEST_NAME}}}?)"
 _UNBRACKETED = rf"[^\[\]()（）<>【】:：]{{1,{LONGEST_NAME}}}"
 _SPAN = rf"(?P<start>{STAMP})(?:{TO}(?P<end>{STAMP}))?"
-_COLON = r"(?:(?<!\d)[:：]|[:：](?!\d\d\b))(?!//)"
+# Not the colon of a time or an address.
+COLON = r"(?:(?<!\d)[:：]|(?<=\d{3})[:：]|[:：](?!\d\d\b))(?!//)"
 _WORDS = r"(?P<words>.*)"
 # A tie between two layouts goes to the first.
 LAYOUTS = {
@@ -45,11 +48,11 @@ LAYOUTS = {
     # Ann 0:05, with nothing after it unless a colon or the hours make the time sure.
     "time": rf"{_NAME}(?<!\s)(?:[:：,]| [-–|@])? (?=\S+(?: [AP]M)?$|\S+[:：](?!\d)|\d+:\d+:|\d{{4}}[-/]|\S+{TO}\d)"
     rf"{_SPAN}(?:[:：]|\s|$){_WORDS}",
-    "colon": rf"{_NAME}{_COLON}{_WORDS}",
+    "colon": rf"{_NAME}{COLON}{_WORDS}",
     # [Ann] words
     "brackets": rf"[\[(（<【](?P<name>{_UNBRACKETED}(?:\([^()]{{1,20}}\))?)[\])）>】]{_WORDS}",
     "tab": rf"{_NAME}\t{_WORDS}",
-    "dash": rf"{_NAME}(?:\s[-–—]\s|(?<=^[QA])\.\s){_WORDS}",
+    "dash": rf"{_NAME}(?:\s[-–—]\s|(?<=^[QA])\.\s|(?<=^SPEAKER_\d\d)\s){_WORDS}",
     # Ann, above her words.
     "alone": rf"{_NAME}(?:(?<![.?!,;…。？！，])|(?<=\.[A-Z]\.))(?P<words>)",
 }
@@ -57,11 +60,12 @@ TIMED_LAYOUTS = ("bracketed time", "spaced time", "time")
 # Speech can look like these by chance.
 WEAK_LAYOUTS = ("brackets", "tab", "dash", "alone")
 _PATTERNS = {layout: re.compile(pattern) for layout, pattern in LAYOUTS.items()}
-_NOT_IN_A_NAME = re.compile(r"[!。？！，]|\?(?!\)?$)|[^\W\d_]{5}\. ")
 _MARKDOWN = re.compile(r"^(?:#{1,6}\s|>{1,3}\s?|[-–•]\s?(?!\d))+|\*\*|__")
 _LEADING_TIME = re.compile(rf"@?(?P<bracket>[\[(（])?{_SPAN}(?(bracket)[\])）]|(?=\s|$))(?P<dash>\s?[-–|:](?=\s|$))?")
-# As faster-whisper prints them: [1.20s -> 3.40s].
-_LEADING_SECONDS = re.compile(rf"(?P<bracket>\[) *(?P<start>\d+\.\d+)s?{TO}(?P<end>\d+\.\d+)s? *\]")
+# As faster-whisper prints them, [1.20s -> 3.40s], and as Audacity does, with tabs.
+_LEADING_SECONDS = re.compile(
+    rf"(?P<bracket>\[ *)?(?P<start>\d+\.\d+)s?(?:{TO}|\s)(?P<end>\d+\.\d+)s?(?(bracket) *\]|\s)(?P<dash>:)?"
+)
 _F4_STAMP = re.compile(r" ?#(\d\d:\d\d:\d\d)[-.,](\d{1,3})#")
 _MARKER = re.compile(r" ?(?:\[\d{1,2}:\d\d(?::\d\d)?(?:\.\d+)?\]|\(\d\d:\d\d:\d\d\))")
 _LINE_NUMBER = re.compile(r"(\d{1,5})[.)]?(?:\s+|$)")
@@ -79,7 +83,7 @@ def without_markers(text: str) -> str:
 def labels_in(text: str) -> dict[str, Label]:
     text, labels = undecorated(text), {}
     for layout, pattern in _PATTERNS.items():
-        if (found := pattern.fullmatch(text)) and not _NOT_IN_A_NAME.search(name := _unwrapped(found["name"])) and name:
+        if (found := pattern.fullmatch(text)) and (name := _unwrapped(found["name"])):
             times = (seconds(found.groupdict().get(which) or "") for which in ("start", "end"))
             labels[layout] = Label(name, found["words"].strip(), *times)
     if "brackets" in labels:
@@ -117,14 +121,7 @@ def take_times(lines: list[Line]) -> None:
     previous, after_timed_label = 0.0, False
     for line, found in zip(lines, leading, strict=True):
         rest = found.string[found.end() :].strip() if found else ""
-        # "3:30 most nights" is an answer, and so is a lone "3:30" below a speaker's label.
-        if found and (
-            found["bracket"]
-            or found["start"].count(":") > 1
-            or is_usual
-            or found["dash"]
-            or _is_stamp(rest, after_timed_label)
-        ):
+        if found and (is_usual or _is_stamp(found, rest, after_timed_label)):
             line.text, line.start, line.end = rest, seconds(found["start"]), seconds(found["end"] or "")
             line.opens = bool(rest)
         if stamps := _F4_STAMP.findall(line.text):
@@ -136,7 +133,9 @@ def take_times(lines: list[Line]) -> None:
         )
 
 
-def _is_stamp(rest: str, after_timed_label: bool) -> bool:
-    return not after_timed_label and (
-        not rest or (not rest[0].islower() and bool(labels_in(rest).keys() & {"colon", "alone"}))
-    )
+def _is_stamp(time: re.Match[str], rest: str, after_timed_label: bool) -> bool:
+    """In "3:30 most nights" it is an answer, and so is a lone "3:30" below a speaker's label."""
+    if time["bracket"] or time["dash"] or time["start"].count(":") > 1:
+        return True
+    has_label = bool(rest) and not rest[0].islower() and bool(labels_in(rest).keys() & {"colon", "alone"})
+    return not after_timed_label and (has_label or not rest)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from .cues import ends_sentence
+from .cues import ends_sentence, is_question
 from .layout import Layout, is_field, looks_like_name, reads_as_speech
 from .lines import Line, undecorated
 from .roles import identity, role_of
@@ -96,7 +96,8 @@ def header_length(lines: Sequence[Line], layout: Layout) -> int:
         elif not line.speaker and not field_label(line):
             if not line.text:
                 continue
-            if line.opens or open_lines or (is_first_person(line.text) and ends_sentence(line.text)):
+            is_said = is_question(line.text) or (is_first_person(line.text) and ends_sentence(line.text))
+            if line.opens or open_lines or is_said:
                 return length
         elif line.opens:
             return length

@@ -24,7 +24,7 @@ class Role(Enum):
 
 
 def _listed_role(word: str) -> Role | None:
-    return next((role for role in Role if key(word) in keys(role.name.lower())), None)
+    return next((role for role in Role if key(re.sub("(?i)^the ", "", word)) in keys(role.name.lower())), None)
 
 
 def _role_of_part(part: str) -> Role | None:

@@ -35,7 +35,7 @@ class ScoreColumns:
     items: tuple[int, ...] = ()
     # Whether the total stands whatever the items add up to, because the user named it.
     trusts_total: bool = False
-    # REDCap's column that says whether the form was filled in.
+    # REDCap's or Qualtrics' column that says whether the form was filled in.
     status: int | None = None
 
     @classmethod
@@ -56,7 +56,7 @@ class ScoreColumns:
             raise DsgError(f"{table.name} has no {scale.name} column. Name the scores with --score-column.")
         if items and not named and total is None:
             _check_not_coded_from_one(table, items)
-        status = table.find(f"{scale.name}_complete", f"{stem_of(scale)}_complete")
+        status = table.find(f"{scale.name}_complete", f"{stem_of(scale)}_complete", "Finished")
         return cls(scale, total, tuple(items), bool(options.score_column) and not named, status)
 
     @property
@@ -75,7 +75,7 @@ class ScoreColumns:
                 return
             raise
         given = [own for own in points if own is not None]
-        is_unfilled = not points and key(row[self.status]) in ("0", "incomplete") and label.score == 0
+        is_unfilled = not points and key(row[self.status]) in ("0", "incomplete", "false") and label.score == 0
         if is_unfilled or (len(given) < len(points) and label.score == sum(given)):
             # A form's formula counts a blank as 0.
             label.score = None
@@ -133,6 +133,11 @@ def _recognised_scale(table: Table, options: ReadOptions, named: list[int]) -> S
     ]
     if len(set(totals)) > 1:
         raise DsgError(f"{table.name} has both phq8 and phq9. Choose one with --scale.")
+    if totals == [PHQ9] and len(items) == len(PHQ8.items):
+        raise DsgError(
+            f"{table.name} has a PHQ-9 total but only eight items. Pass --scale phq8 to add those up, or --scale phq9 "
+            "if the total counts a ninth."
+        )
     if totals or len(items) == len(PHQ9.items):
         return totals[0] if totals else PHQ9
     if items and not named:

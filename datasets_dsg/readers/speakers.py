@@ -16,7 +16,7 @@ from .vocabulary import has_word, keys, words_of
 
 # Zoom leaves the name off a stray "okay".
 LONGEST_FRAGMENT = 3
-_CHANGE_OF_SPEAKER = re.compile(r"\[SPEAKER_TURN\]|^>> ?\w", re.MULTILINE)
+_CHANGE_OF_SPEAKER = re.compile(r"\[SPEAKER_TURN\]|^>> ?\w|^- ?[^\n]{1,200}[.?!] - ?\w", re.MULTILINE)
 
 
 def speakers_of(cues: Sequence[Cue]) -> list[Speaker]:
@@ -115,6 +115,8 @@ def _check_others(transcript: Transcript, cues: Sequence[Cue], participant: set[
     names = {cues[index].speaker for index in own}
     firsts = {who: index for index, who in reversed(list(enumerate(order)))}
     independent = {who for before, who in pairwise(["", *order]) if before != who and before not in participant}
+    # Two who take turns are two people, however alike their names.
+    is_dialogue = len(firsts) == 2 and sum(before != who for before, who in pairwise(order)) > 1
     for who, first in firsts.items():
         name, role = cues[first].speaker, role_of(cues[first].speaker)
         if not own or not name or who in participant or _is_interviewer(name, options) or role is Role.INTERVIEWER:
@@ -129,7 +131,9 @@ def _check_others(transcript: Transcript, cues: Sequence[Cue], participant: set[
                 f"{place}: {name!r} may be a speaker, or the start of a sentence of the participant's. If the "
                 f"words are the participant's, put their label before them. If not, {remedy}."
             )
-        elif any(_resemble(name, own_name) for own_name in names) or (first > own[-1] and _answers(cues, first)):
+        elif not is_dialogue and (
+            any(_resemble(name, one) for one in names) or (first > own[-1] and _answers(cues, first))
+        ):
             both = " ".join(f"--participant {own_name!r}" for own_name in (*sorted(names), name))
             message = (
                 f"{place}: {name!r} may be the participant under another name. If so, pass {both}. If not, {remedy}."

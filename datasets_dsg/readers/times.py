@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from .cells import is_blank, name_parts, number
+from .cells import is_blank, key, name_parts, number
 from .cues import Cue, word_count
 from .vocabulary import keys
 
-_DATE = r"(?:\d{4}[-/]\d\d?[-/]\d\d?[ T])"
+_DATE = r"(?:(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4},?)[ T])"
 STAMP = rf"{_DATE}?\d{{1,3}}:\d\d?(?::\d\d?(?:[:;]\d\d)?)?(?:[.,]\d{{1,9}})?(?: ?[AP]M\b)?"
 TO = r" {0,3}(?:-{1,3}>|[-–—~→]) {0,3}"
 _CLOCK = re.compile(
-    rf"(?:0 days |{_DATE})?(\d{{1,5}})[:;](\d\d?)(?:[:;](\d\d?)(?:[:;](\d\d))?)?(?:[.,](\d{{1,9}}))?( ?[AP]M)?Z?"
+    rf"(0 days |{_DATE})?(\d{{1,5}})[:;](\d\d?)(?:[:;](\d\d?)(?:[:;](\d\d))?)?(?:[.,](\d{{1,9}}))?( ?[AP]M)?"
+    r"(?(1)(?:Z|[+-]\d\d:?\d\d)?)"
 )
 _SPAN = re.compile(rf"[\[(]?({STAMP})(?:{TO}({STAMP}))?[\])]?")
 # Editors count a second's frames, and do not say at what rate. Any usual rate is within a fifth of a second.
@@ -30,8 +31,8 @@ _FILLERS = {"frame", "segment", "seg", "turn", "utterance", "utt", "at"}
 def seconds(cell: str, place: str = "", unit: float = 1.0) -> float:
     """From a number in `unit` seconds, MM:SS or HH:MM:SS. NaN for a blank."""
     if clock := _CLOCK.fullmatch(cell.strip()):
-        first, second, third, frames, fraction, half = clock.groups()
-        hours, minutes, rest = (first, second, third or 0) if third or half else (0, first, second)
+        date, first, second, third, frames, fraction, half = clock.groups()
+        hours, minutes, rest = (first, second, third or 0) if third or half or date else (0, first, second)
         hours = int(hours) % 12 + 12 * ("P" in half) if half else int(hours)
         part = float(f"0.{fraction or 0}") + int(frames or 0) / TIMECODE_RATE
         return round(3600 * hours + 60 * int(minutes) + int(rest) + part, 6)
@@ -65,7 +66,7 @@ class TimeColumn:
 
 def time_kind(name: str) -> str:
     """Whether a column's name says "start", "end", "duration" or just "time"; else empty."""
-    parts = set(name_parts(name))
+    parts = {key(name)} if key(name) in keys("start", "end") else set(name_parts(name))
     kinds = {"duration": {"duration", "dur"}, "start": keys("start"), "end": keys("end"), "time": keys("time")}
     # "in seconds" gives a unit, and `frametime` is two words.
     parts = {own for part in parts for own in re.sub(r"(?<=[a-z])(?=time)", " ", part).split()}

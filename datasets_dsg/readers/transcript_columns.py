@@ -3,25 +3,29 @@
 import math
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from modeling_dsg.errors import DsgError
 
 from ..options import ReadOptions
 from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
-from .cues import Cue, Transcript
+from .cues import Cue, Transcript, is_question
 from .dialogue import read_cells
 from .layout import reads_as_speech
 from .lines import LONGEST_NAME
 from .roles import Role, role_of
 from .tables import Row, Table
 from .times import TimeColumn, span_in, time_columns, time_kind
-from .vocabulary import entries, keys
+from .vocabulary import entries, has_word, keys
 
 _ROLES = (Role.PARTICIPANT, Role.INTERVIEWER)
 # As in `text_length`, these say something about a text.
 _ABOUT_A_TEXT = {"id", "length", "len", "count", "language", "lang", "source", "type", "date", "timestamp", "complete"}
+# Qualtrics writes this for a question that somebody skipped.
+SEEN_BUT_UNANSWERED = "-99"
 _FILE_NAME = re.compile(r"\[document\]|[^\n.?!]{1,200}\.(txt|docx?|vtt|srt|json|pdf|wav|mp3|m4a|mp4)", re.IGNORECASE)
 
 
@@ -48,7 +52,7 @@ def named_text_columns(table: Table, options: ReadOptions) -> list[int]:
 
 
 def find_speaker_column(
-    table: Table, texts: Sequence[int], options: ReadOptions, interviews: Iterable[Sequence[Row]]
+    table: Table, texts: Sequence[int], options: ReadOptions, interviews: Collection[Sequence[Row]]
 ) -> int | None:
     """A column of roles, or one named for speakers. A name that could mean something else must vary in an interview."""
     if options.speaker_column:
@@ -66,8 +70,24 @@ def find_speaker_column(
         and sum(role_of(value) in _ROLES for value in varying) >= max(1, len(varying) / 2)
     ]
     named = [column for name in entries("speaker_columns") if (column := table.find(name)) is not None]
-    named = [column for column in named if values[column] or key(table.header[column]) not in ("role", "name", "who")]
-    return next(iter([column for column in named if column in by_role] + by_role + named), None)
+    named = [column for column in named if values[column] or "speaker" in key(table.header[column])]
+    by_questions = (
+        column for column in range(len(values)) if column not in texts and _divides_questions(interviews, column, texts)
+    )
+    return next(chain((column for column in named if column in by_role), by_role, named, by_questions), None)
+
+
+def _divides_questions(interviews: Collection[Sequence[Row]], column: int, texts: Sequence[int]) -> bool:
+    """Whether, in most interviews, the column has two values, of which one asks and the other answers."""
+    dividing = 0
+    for rows in interviews:
+        sides: dict[str, list[bool]] = defaultdict(list)
+        for row in rows:
+            sides[row[column]].append(any(is_question(row[text]) for text in texts))
+        shares = sorted(sum(asked) / len(asked) for asked in sides.values())
+        is_named = len(rows) > 2 or has_word(" ".join(sides), "yes") or sides.keys() == {"0", "1"}
+        dividing += len(shares) == 2 and is_named and "" not in sides and shares[0] < 0.25 and shares[1] >= 0.5
+    return dividing > len(interviews) / 2
 
 
 @dataclass(frozen=True)
@@ -120,16 +140,15 @@ class TranscriptColumns:
     def cues(self, rows: Sequence[Row]) -> list[Cue]:
         cues = []
         for row in rows:
-            speaker, place = (
-                "" if is_blank(row[self.speaker]) else row.worded(self.speaker),
-                row.place.rpartition(", ")[2],
-            )
-            if len(speaker) > LONGEST_NAME or (may_be_speech(speaker) and reads_as_speech(speaker)):
+            speaker = "" if is_blank(row[self.speaker]) else row.worded(self.speaker)
+            place = row.place.rpartition(", ")[2]
+            if len(speaker) > LONGEST_NAME or (len(speaker.split()) > 3 and reads_as_speech(speaker)):
                 raise DsgError(f"{row.place}: the speaker is {shown(speaker)}. Put the words in the text column.")
             # A spreadsheet saves speaker 1 as 1.0.
             speaker = re.sub(r"(?<=\d)\.0$", "", speaker).rstrip(":： ")
             span = self._span(row)
-            cues += [Cue(row[column], name or speaker, *span, place) for column, name in self.texts.items()]
+            cells = {column: "" if row[column] == SEEN_BUT_UNANSWERED else row[column] for column in self.texts}
+            cues += [Cue(cells[column], name or speaker, *span, place) for column, name in self.texts.items()]
         return _in_seconds(cues)
 
     def _span(self, row: Row) -> tuple[float, float]:

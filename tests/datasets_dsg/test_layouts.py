@@ -18,6 +18,7 @@ from datasets_dsg.readers.transcripts import read_transcript
 NAMES = [
     *("Orla Finch", "Research assistant", "Orla's iPad", "2041", "014B", "teo marsh (he/him)", "Marsh, Ruth", "Bo"),
     *("Dr. Ann O'Neil-Ruiz", "SPEAKER_01", "José Ñúñez", "王小明", "iPhone", "+44 7700 900123", "j.doe@uni.example"),
+    *("Assoc. Prof. Finch", "🌸 Ann", "Me", "my iPad", "The clinic"),
     *("Мария", "So Young", "Study iPad", "Zoom user", "van der Berg", "Emily", "Clinic room 2", "A.K.", "Will"),
 ]
 SENTENCES = [

@@ -233,12 +233,25 @@ def test_closing_lines_that_may_be_notes_or_speech_are_asked_about(after):
     assert read_interview(talk() + after, ReadOptions(unnamed="participant")).texts[1].endswith(after[-10:])
 
 
+@pytest.mark.parametrize("aside", [" (I: mhm)", " [I: mhm]", " //I: mhm//"])
+def test_an_interjection_takes_none_of_the_participants_words(aside):
+    interview = read_interview(f"I: How are you?\nP: Low.{aside} I want to die.\nTruly.\nI: Since when?\nP: May.")
+    assert said(interview) == [("How are you?", "Low. I want to die. Truly."), ("mhm Since when?", "May.")]
+
+
+@pytest.mark.parametrize("heading", ["## Mood", "SECTION 2: MOOD", "Page 2 of 3", "[laughter]", "Teo left the meeting"])
+def test_a_line_between_turns_that_nobody_said(heading):
+    assert said(read_interview(talk().replace("\nInterviewer: Do", f"\n\n{heading}\n\nInterviewer: Do"))) == CLEAN
+
+
 def test_speech_above_the_first_label_is_no_header():
     with pytest.raises(UnclearSpeakers, match="line 1: these words have no speaker"):
         read_interview(f"I want to die.\n{talk()}")
 
 
-@pytest.mark.parametrize("text", ["How are you? [SPEAKER_TURN]\nBad. [SPEAKER_TURN]", ">> How are you?\n>> Bad."])
+@pytest.mark.parametrize(
+    "text", ["How are you? [SPEAKER_TURN]\nBad. [SPEAKER_TURN]", ">> How are you?\n>> Bad.", "- How are you? - Bad."]
+)
 def test_marked_changes_of_speaker_refute_participant_only(text):
     with pytest.raises(DsgError, match="marks changes of speaker"):
         read_interview(text, ReadOptions(participant_only=True))
