@@ -9,9 +9,8 @@ from .table import TableBuilder
 
 # The published corpora, each of which recognises its own files.
 CORPORA: tuple[type[InterviewBuilder], ...] = (EdaicBuilder, DaicWozBuilder, CmdcBuilder)
-BUILDERS: dict[str, type[InterviewBuilder]] = {
-    builder.corpus: builder for builder in (*CORPORA, StudyBuilder, TableBuilder)
-}
+_ALL: tuple[type[InterviewBuilder], ...] = (*CORPORA, StudyBuilder, TableBuilder)
+BUILDERS = {builder.corpus: builder for builder in _ALL}
 
 __all__ = [
     "BUILDERS",

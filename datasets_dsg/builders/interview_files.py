@@ -1,5 +1,6 @@
 """The files of one interview of a user's, under DSG's names or those that Zoom, Teams and the like gave them."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -80,7 +81,7 @@ class InterviewFiles:
 def of_file(path: Path) -> InterviewFiles:
     """One transcript or recording, with an RTTM file of the same name."""
     rttm = path.with_suffix(".rttm")
-    beside = rttm if rttm != path and rttm.is_file() else None
+    beside = rttm if rttm != path and os.path.isfile(rttm) else None
     if not is_recording(path):
         return InterviewFiles(path, rttm=beside)
     if path.stem.casefold() == SPEAKER_STEMS[0]:

@@ -84,11 +84,10 @@ def _speakers(layout: str, labels: Sequence[str], lines: int, named: set[str]) -
         label, is_wanted = spellings[own], len(sure) < 2
         if own in sure or (is_field(label) and (has_word(label, "notes") or names_a_scale(label))):
             continue
+        is_name = looks_like_name(label) and (is_wanted or count > 1 or not is_weak)
         if is_field(label) or (reads_as_speech(label) and not (is_timed and len(label.split()) <= 3)):
             unlikely.append(own)
-        elif is_timed or (is_wanted and count >= recurring):
-            sure.add(own)
-        elif looks_like_name(label) and (is_wanted or count > 1 or not is_weak):
+        elif is_timed or is_name or (is_wanted and count >= recurring):
             sure.add(own)
         elif not is_weak or count >= recurring or not label[0].islower():
             doubtful.add(own)

@@ -84,7 +84,7 @@ def read_statistics_file(file: File) -> Sheet:
     read = pyreadstat.read_dta if file.suffix == ".dta" else pyreadstat.read_sav
     try:
         _, about = read(io.BytesIO(file.content), metadataonly=True, output_format="dict")
-        cells = (about.number_rows or 0) * about.number_columns
+        cells = (about.number_rows or 0) * (about.number_columns or 0)
         limits.check_size(f"{file.name}, unpacked,", cells * limits.CELL_BYTES, limits.TABLE_BYTES)
         columns, about = read(io.BytesIO(file.content), output_format="dict")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeDecodeError):

@@ -1,6 +1,6 @@
 """Who speaks when, from an RTTM file as pyannote writes it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -46,8 +46,8 @@ def add_speakers(transcript: Transcript, spoken: Sequence[Cue]) -> None:
     starts, ends = np.array([(cue.start, cue.end) for cue in spoken]).T
     for index, cue in enumerate(transcript.cues):
         overlaps = np.minimum(ends, cue.end) - np.maximum(starts, cue.start)
-        shares: dict[str, float] = Counter()
-        for turn in np.flatnonzero(overlaps > 0):
+        shares: dict[str, float] = defaultdict(float)
+        for turn in np.flatnonzero(overlaps > 0).tolist():
             shares[spoken[turn].speaker] += overlaps[turn]
         clear = [name for name, share in shares.items() if share >= CLEAR_SHARE * sum(shares.values())]
         transcript.cues[index] = replace(cue, speaker=clear[0] if clear else "")

@@ -45,7 +45,7 @@ def choose_participant(
             )
         return chosen
     roles = {own: Role.INTERVIEWER if _is_interviewer(name, options) else role_of(name) for own, name in names.items()}
-    known = {own: role for own, role in roles.items() if role is not Role.UNKNOWN}
+    known: dict[str, Role | None] = {own: role for own, role in roles.items() if role is not Role.UNKNOWN}
     # An unknown speaker's words are asked about later, unless they could be all that the participant says.
     roles = known if options.unnamed or len(known) > 1 or Role.PARTICIPANT in known.values() else roles
     others = [own for own, role in roles.items() if role not in (Role.INTERVIEWER, Role.INTERVIEWER_INITIALS)]

@@ -69,7 +69,7 @@ def find_speaker_column(
         and not any(map(may_be_speech, varying))
         and sum(role_of(value) in _ROLES for value in varying) >= max(1, len(varying) / 2)
     ]
-    named = [column for name in entries("speaker_columns") if (column := table.find(name)) is not None]
+    named = [own for own in map(table.find, entries("speaker_columns")) if own is not None]
     named = [column for column in named if values[column] or "speaker" in key(table.header[column])]
     by_questions = (
         column for column in range(len(values)) if column not in texts and _divides_questions(interviews, column, texts)

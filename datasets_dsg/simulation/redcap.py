@@ -39,11 +39,8 @@ def simulate_redcap_study(folder: str | Path, people: int = 20, seed: int = 0) -
             meeting = folder / record / visit / f"{started:%Y-%m-%d %H.%M.%S} Mood study interview"
             _write_meeting(meeting, started, name, [greeting, *simulate_dialogue(items, wording, random)])
             anxiety = np.clip(np.round(random.normal(0.8 * severity, 0.7, 7)), 0, 3).astype(int)
-            rows.append(
-                {"record_id": record, "redcap_event_name": f"{visit}_arm_1"}
-                | _form("phq8", list(items.values()))
-                | _form("gad7", list(anxiety))
-            )
+            forms = _form("phq8", list(items.values())) | _form("gad7", list(anxiety))
+            rows.append({"record_id": record, "redcap_event_name": f"{visit}_arm_1", **forms})
             severity += random.normal(-0.3, 0.7)
     write_table(folder / EXPORT, pd.DataFrame(rows, dtype=object))
     return folder
