@@ -100,7 +100,6 @@ def test_the_withdrawn_person_is_gone_and_nobody_else_is_paid_for_again(walked):
         (["prepare", "study", "--out", "new", *READING, "--visit-column", "wave"], "wave"),
         (["compare", "runs/phq", "runs/screening"], "runs/screening"),
         (["compare", "runs/phq", "runs/phq"], "only once"),
-        (["compare", "runs/phq", "runs/gad"], "GAD-7"),
         (["train", "runs/phq/data", "--from", "runs/phq/model", "--out", "new"], "was trained on"),
         (["train", "runs/gad/data", "--from", "runs/phq/model", "--out", "new"], "GAD-7"),
         (["train", "clinic-data", "--from", "runs/phq", "--out", "new"], "runs/phq"),

@@ -33,12 +33,12 @@ def execute(options: Options) -> None:
             return
         forgetting = Forgetting(run, people)
         say(f"To forget {', '.join(people)}, DSG will remove:")
-        listed = [f"  {own.what}\n    {', '.join(own.details)}" for own in forgetting.removals if own.details]
+        listed = [f"  {own.what}\n    {'; '.join(own.details)}" for own in forgetting.removals if own.details]
         say("\n".join(listed) or "  nothing, since nothing of theirs is left")
         if not (options.get("yes") or _agrees()):
             raise DsgError("Nothing was removed. Answer yes, or pass --yes.")
         receipt = forgetting.carry_out()
     if receipt.left:
         say(f"NOT REMOVED, since they are your own files or were edited: {', '.join(receipt.left)}")
-    say("Done. The source is unchanged, and later runs leave them out. Run dsg run again for a model without them.")
+    say(f"Done. {receipt.source_note} The next dsg run makes any removed model and results anew.")
     say(f"Receipt: {run.path / receipt.name}")

@@ -10,7 +10,6 @@ from .removal import Removal
 
 RECEIPTS = "receipts"
 _OUT_OF_REACH = (
-    "The source files. They are unchanged, and DSG no longer reads these people from them.",
     "Other runs, datasets and reports from the same source. Each needs its own `dsg forget`.",
     "Models and results that were written outside this folder. Delete them, or make them again.",
     "Whatever was copied, exported, backed up, or pushed to the Hub, and the cache of any other machine or user.",
@@ -35,6 +34,12 @@ class Receipt:
     left: Sequence[str]
     servers: Sequence[str]
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def source_note(self) -> str:
+        """Reports from `assess` have no source that DSG reads by itself."""
+        later = ", and later runs leave these people out" if self.people.origin else ""
+        return f"The source files are unchanged{later}."
 
     @property
     def name(self) -> str:
@@ -63,6 +68,6 @@ class Receipt:
             if self.left
             else "No file in the folder holds a row of theirs, or in plain text a sentence that only they said.",
             "## Beyond this command's reach",
-            _bullets([*sent, *_OUT_OF_REACH]),
+            _bullets([self.source_note, *sent, *_OUT_OF_REACH]),
         ]
         return "\n\n".join(paragraphs) + "\n"
