@@ -17,12 +17,10 @@ from pathlib import Path
 
 from datasets_dsg.findings import Finder
 from datasets_dsg.interview import Interview
-from datasets_dsg.llm import LLMOptions
 from datasets_dsg.options import ReadOptions
 from datasets_dsg.reading import read_interview
 from datasets_dsg.redaction import Redactor
 from datasets_dsg.redaction.redactor import dialogue
-from dsg.presets import PRESETS
 from modeling_dsg.scales import ITEMS
 
 # What may stand between an identifier's words, and need not be removed.
@@ -92,8 +90,8 @@ def measure_removal(interviews: dict[str, Interview], labels: dict[str, list[dic
 
 
 def measure_findings(interviews: list[Interview]) -> None:
-    finder = Finder(LLMOptions(PRESETS["small"].llm))
-    pairs = list(zip(finder.find(interviews), finder.find(list(map(Redactor().redact, interviews))), strict=True))
+    finder = Finder()
+    pairs = list(zip(finder.check(interviews), finder.check(list(map(Redactor().redact, interviews))), strict=True))
     statuses = [(before.status(item), after.status(item)) for before, after in pairs for item in ITEMS]
     discussed = [pair for pair in statuses if set(pair) != {"not discussed"}]
     for title, own in (("items", statuses), ("items discussed in either", discussed)):
