@@ -26,9 +26,7 @@ def write_brief(interview: Interview, findings: Findings) -> Sentences:
         if not found:
             return []
         items = words["comma"].join(dict.fromkeys(symptoms[own.item] for own in found))
-        said = " ".join(interview.words_at(found[0]).split())
-        quotation = said if len(said) <= QUOTED_CHARACTERS else f"{said[:QUOTED_CHARACTERS]}…"
-        text = words[key].format(items=items, quotation=quotation)
+        text = words[key].format(items=items, quotation=_quotation(interview, found[0]))
         return [Sentence(text, sorted({own.turn for own in found}), "supported", kind)]
 
     by_status = {
@@ -42,6 +40,21 @@ def write_brief(interview: Interview, findings: Findings) -> Sentences:
     stages = (reported + unclear or denied, denied + reported + past, reported + past + denied, note)
     nothing = [Sentence(words["nothing"], [], "supported")]
     return {name: stage or past or unclear or nothing for name, stage in zip(SUMMARY_COLUMNS, stages, strict=True)}
+
+
+def quote_self_harm(interview: Interview, findings: Findings) -> list[Sentence]:
+    """A small model's paraphrase can play such words down, and its check can hide them."""
+    template = wording(prompt_language(interview.texts), "brief")["self_harm"]
+    return [
+        Sentence(template.format(quotation=_quotation(interview, own)), [own.turn], "supported")
+        for own in item_places(findings).get("self_harm", [])
+        if own.level != "none"
+    ]
+
+
+def _quotation(interview: Interview, finding: Finding) -> str:
+    said = " ".join(interview.words_at(finding).split())
+    return said if len(said) <= QUOTED_CHARACTERS else f"{said[:QUOTED_CHARACTERS]}…"
 
 
 def _status(finding: Finding) -> str:

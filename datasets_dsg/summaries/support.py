@@ -13,7 +13,8 @@ from ..summary import Sentence, Verdict
 from .prompts import Prompts, fill
 from .schemas import closed_object
 
-MIN_SUPPORT = 0.5
+# A local model's chance that there is no mistake. It leans towards saying so.
+MIN_SUPPORT = 2 / 3
 FEWEST_WORDS = 2
 _QUOTATION = re.compile(r'["“「]([^"“”「」]*)["”」]|(?<!\w)[\'‘](.+?)[\'’](?!\w)')
 _NUMBER = re.compile(r"(?<!PHQ-)(?<!PHQ)\d+(?:\.\d+)?")
@@ -55,7 +56,7 @@ def check_sentences(
 
 def _ask_each(claims: list[tuple[str, str]], words: Mapping[str, str], _: Backend) -> Conversation[list[bool | None]]:
     replies = yield [
-        Request("choice", cited, fill(words["sentence"], sentence=text), options=("Yes", "No"))
+        Request("choice", cited, fill(words["sentence"], sentence=text), options=("No", "Yes"))
         for text, cited in claims
     ]
     return [None if chances is None else chances[0] >= MIN_SUPPORT for chances in replies]

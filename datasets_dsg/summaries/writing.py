@@ -18,13 +18,14 @@ from ..languages.identify import prompt_language
 from ..llm import Backend, BadReply, Conversation, Request, together
 from ..llm.transcript import Passage
 from ..summary import Sentence, SentenceKind, Sentences
+from .brief import quote_self_harm
 from .excerpts import Excerpts
 from .prompts import Prompts, fill
 from .schemas import checked_turns, closed_object, turns_schema
 from .support import check_sentences, split_sentences
 from .topics import earlier_places, item_places, speaks_of_mood
 
-SENTENCE_TOKENS = 72
+SENTENCE_TOKENS = 64
 # The most that a server is shown. Excerpts serve it better than a whole long transcript, and cost less.
 EXCERPT_TOKENS = 4000
 TURNS_IN_OVERVIEW = 3
@@ -35,7 +36,7 @@ class Writer:
     def __init__(
         self, interview: Interview, findings: Findings, prompts: Prompts, llm: Backend, questions: bool
     ) -> None:
-        self.findings, self.prompts, self.llm = findings, prompts, llm
+        self.interview, self.findings, self.prompts, self.llm = interview, findings, prompts, llm
         self.words = prompts[prompt_language(interview.texts)]
         self.excerpts = Excerpts(interview, self.words["excerpt"], questions)
         self.places = item_places(findings)
@@ -48,10 +49,11 @@ class LocalWriter(Writer):
     """
 
     def write(self, passages: Sequence[Passage]) -> Conversation[Sentences | None]:
-        words = self.words
+        words, on_self_harm = self.words, quote_self_harm(self.interview, self.findings)
         items_at = defaultdict(list)
         for item, places in self.places.items():
-            items_at[tuple(Place(own.turn, own.start, own.end) for own in places)].append(words["domains"][item])
+            if item != "self_harm" or not on_self_harm:
+                items_at[tuple(Place(own.turn, own.start, own.end) for own in places)].append(words["domains"][item])
         topics = {
             "state": self._sentence(words["state"], self._overview()),
             "negative": self._sentence(fill(words["life"], outcome=words["negative"]), self._overview()),
@@ -63,13 +65,12 @@ class LocalWriter(Writer):
         items = [self._sentence(fill(words["item"], domains=", ".join(own)), at) for at, own in items_at.items()]
         written = yield from together([*topics.values(), *items])
         on = dict(zip(topics, written, strict=False))
-        on_items = written[len(topics) :]
-        on_self_harm = on_items[0] if any(own.time == "now" for own in self.findings.flagged) else []
+        on_items = [sentence for sentences in written[len(topics) :] for sentence in sentences]
         stages = (
             on["state"] + on_self_harm,
             on["negative"] + on["protective"] + on["cause"] + on["past"],
             on["positive"] + on["cause"] + on["past"] + on["protective"],
-            [sentence for sentences in on_items for sentence in sentences] + on["cause"],
+            on_self_harm + on_items + on["cause"],
         )
         return dict(zip(SUMMARY_COLUMNS, stages, strict=True)) if any(stages) else None
 

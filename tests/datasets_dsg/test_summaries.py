@@ -198,7 +198,11 @@ def test_a_capable_local_model_writes_each_sentence_from_the_turns_that_it_cites
     (summaries,) = Summarizer(LLMOptions(LLM, max_tokens=99)).summarize([LOW])
     note = [own for own in summaries.sentences["summary_note"] if not own.kind]
     assert [own.turns for own in note] == [[6], [2], [3], [4]] and not summaries.by_code
-    assert "tablets" in note[0].text and "sleep" in note[2].text and note[0] in summaries.sentences["summary_screening"]
+    assert (
+        f"“{LOW.texts[5]}”" in note[0].text
+        and "sleep" in note[2].text
+        and note[0] in summaries.sentences["summary_screening"]
+    )
     assert [own.turns for own in summaries.sentences["summary_severity_positive"] if own.kind == "past"] == [[4, 5]]
 
 
