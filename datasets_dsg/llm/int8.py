@@ -71,8 +71,11 @@ class Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         integers, steps = self.quantize(inputs)
-        weights, unscaled = (self.packed, self.steps, self.zero_points, None), (1.0, 0, torch.float32, "none", [], "")
-        outputs = torch.ops.onednn.qlinear_pointwise(integers, 1.0, _ZERO_POINT, *weights, *unscaled).mul_(steps)
+        # With no bias, and floats as output, so that each row can be scaled back first.
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            integers, 1.0, _ZERO_POINT, self.packed, self.steps, self.zero_points, None,
+            1.0, 0, torch.float32, "none", [], ""
+        ).mul_(steps)  # fmt: skip
         return (outputs if self.bias is None else outputs.add_(self.bias)).view(*inputs.shape[:-1], -1)
 
 
@@ -92,7 +95,7 @@ class Int8Head(nn.Module):
 
 def load_int8(folder: Path, config: PreTrainedConfig, **options: Any) -> Any:
     """Quantise one layer at a time, so that the stored weights are never all in memory."""
-    files = {}
+    files: dict[str, Path] = {}
     for path in folder.glob("*.safetensors"):
         with safe_open(path, "pt") as file:
             files |= dict.fromkeys(file.keys(), path)

@@ -9,7 +9,7 @@ MOSTLY = 0.75
 
 
 def shared_length(sequences: Sequence[Sequence[int]]) -> int:
-    return len(os.path.commonprefix(sequences))  # type: ignore[type-var]  # noqa: RUF071 (tokens, not paths)
+    return len(os.path.commonprefix(sequences))  # type: ignore[arg-type]  # noqa: RUF071 (tokens, not paths)
 
 
 class PrefixCache:

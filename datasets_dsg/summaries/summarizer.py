@@ -27,6 +27,7 @@ from .excerpts import Excerpts
 from .format1 import Format1Writer
 from .prompts import format_of, load_prompts
 from .ratings import Ratings, rate
+from .topics import has_topics
 from .writing import LocalWriter, ServerWriter
 
 # Raise this when the same findings and replies would give other summaries.
@@ -122,7 +123,7 @@ class Summarizer:
             texts, ratings = yield from together([writer.write(), writer.rate()])
             return self._summaries(texts, ratings, len(writer.passages), has_failed=None in texts.values())
 
-        passages, by_code = self._passages(interview), not (llm.is_capable and findings.found)
+        passages, by_code = self._passages(interview), not (llm.is_capable and has_topics(findings))
         sentences: Sentences | None
         if by_code:
             sentences, ratings = write_brief(interview, findings), (yield from rate(passages, self.prompts, llm))

@@ -16,6 +16,10 @@ def speaks_of_mood(findings: Findings) -> bool:
     return any(findings.supporting(item) for item in MOOD_ITEMS)
 
 
+def has_topics(findings: Findings) -> bool:
+    return bool(item_places(findings) or earlier_places(findings))
+
+
 def item_places(findings: Findings) -> dict[str, list[Finding]]:
     """The surest places of each item that came up. Talk of self-harm leads, then what is reported, mood first."""
     places = {item: _surest(findings.supporting(item)) for item in dict.fromkeys(("mood", *ITEMS))}

@@ -23,7 +23,7 @@ from .excerpts import Excerpts
 from .prompts import Prompts, fill
 from .schemas import checked_turns, closed_object, turns_schema
 from .support import check_sentences, split_sentences
-from .topics import earlier_places, item_places, speaks_of_mood
+from .topics import MOOD_ITEMS, earlier_places, item_places, speaks_of_mood
 
 SENTENCE_TOKENS = 64
 # The most that a server is shown. Excerpts serve it better than a whole long transcript, and cost less.
@@ -67,14 +67,14 @@ class LocalWriter(Writer):
         on = dict(zip(topics, written, strict=False))
         on_items = [sentence for sentences in written[len(topics) :] for sentence in sentences]
         stages = (
-            on["state"] + on_self_harm,
+            on["state"] + on_self_harm or on["past"],
             on["negative"] + on["protective"] + on["cause"] + on["past"],
             on["positive"] + on["cause"] + on["past"] + on["protective"],
             on_self_harm + on_items + on["cause"],
         )
         return dict(zip(SUMMARY_COLUMNS, stages, strict=True)) if any(stages) else None
 
-    def _overview(self) -> list[Place]:
+    def _overview(self) -> Sequence[Place]:
         """The surest place of the first few items. Self-harm has a sentence of its own."""
         places = {own[0].turn: own[0] for item, own in self.places.items() if item != "self_harm"}
         return list(places.values())[:TURNS_IN_OVERVIEW]
@@ -87,7 +87,7 @@ class LocalWriter(Writer):
 
     def _searched(self, kind: SentenceKind, passages: Sequence[Passage]) -> Conversation[list[Sentence]]:
         """Findings do not cover causes and protective signs, so the model points at a turn and then confirms it."""
-        has_trouble = any(own.status == "reported" for own in self.findings.found)
+        has_trouble = any(own.status == "reported" and own.item in MOOD_ITEMS for own in self.findings.found)
         if not (has_trouble if kind == "cause" else speaks_of_mood(self.findings)):
             return []
         words = self.prompts["search"]
