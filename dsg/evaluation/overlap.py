@@ -57,6 +57,7 @@ def check_not_trained(tested: Sequence[Interview], roles: dict[str, Role], where
     if trained:
         named = ", ".join(trained[:MOST_NAMED]) + (", ..." if len(trained) > MOST_NAMED else "")
         raise DsgError(
-            f"The model was trained on {len(trained)} of the {len(people)} people of {where} ({named}), so its figures "
-            "there would mislead. Leave them out with dsg prepare --exclude, or cross-validate with --cv 5."
+            f"The model was trained on {len(trained)} of the {len(people)} people of {where} ({named}), or on the very "
+            "same words under another id, so its figures would mislead. Leave them out with --exclude, when you "
+            "prepare or run."
         )

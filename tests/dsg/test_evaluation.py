@@ -21,6 +21,7 @@ from dsg.metrics import CCC, MAE, RMSE
 from dsg.training.options import TrainOptions
 from modeling_dsg.scales import get_scale
 from tests.released import unpack
+from tests.support.corpora import write_cmdc, write_daic_woz, write_edaic
 from tests.support.helpers import EMBEDDER, dsg, read_csv, served_by, write
 
 SMALL = ["--preset", "tiny", "--epochs", 1, "--config", "hidden_size=8", "intermediate_size=8"]
@@ -214,6 +215,32 @@ def test_trained_people_are_refused_however_the_table_was_copied(site, table, su
     copied["split"] = "test"
     printed = dsg("evaluate", site / "model", summarized(copied), "--out", tmp_path / "out", fails=True)
     assert "trained on 1 of the 8 people" in printed and "p22" in printed and not (tmp_path / "out").exists()
+
+
+def test_daic_woz_is_no_outside_cohort_for_an_edaic_model(steady_server, tmp_path):
+    prepare(write_edaic(tmp_path / "edaic"), edaic := tmp_path / "edaic-data")
+    prepare(write_daic_woz(tmp_path / "daic", unpacked=True), daic := tmp_path / "daic-data")
+    for data in (edaic, daic):
+        dsg("summarize", data, *served_by(steady_server))
+    dsg("train", edaic, "--out", model := tmp_path / "model", "--recipe", "paper", *SMALL)
+    # The two corpora's transcripts differ, so no digest could tell.
+    (model / "trained-interviews.json").unlink()
+    assert "trained on the people" in dsg("evaluate", model, daic, "--out", tmp_path / "out", fails=True)
+    assert "Trained on | E-DAIC" in (model / "README.md").read_text()
+
+
+def test_official_folds_are_averaged(steady_server, tmp_path):
+    prepare(write_cmdc(tmp_path / "cmdc"), data := tmp_path / "data")
+    dsg("summarize", data, *served_by(steady_server))
+    dsg("train", data, "--out", tmp_path / "model", "--recipe", "paper", *SMALL)
+    printed = dsg("evaluate", tmp_path / "model", data, "--out", out := tmp_path / "out")
+    rows = pd.read_csv(out / "predictions.csv").dropna(subset="score")
+    by_fold = ((rows.prediction - rows.score) ** 2).groupby(rows.fold).mean() ** 0.5
+    assert read_results(out).metrics["rmse"].value == pytest.approx(by_fold.mean(), 1e-5)
+    assert "official folds" in printed and "not measured here: RMSE 3.81" in printed
+    dsg("compare", out, shutil.copytree(out, tmp_path / "again"), "--out", tmp_path / "compared")
+    compared = pd.read_csv(tmp_path / "compared/comparison.csv").query("metric == 'rmse'")
+    assert list(compared.value) == pytest.approx([by_fold.mean(), by_fold.mean(), 0], 1e-5)
 
 
 def test_coverage_is_not_measured_on_the_rows_that_sized_the_interval(site, tmp_path):
