@@ -6,7 +6,6 @@ The table has `id`, `parkinsons`, and features named `voice_*` and `face_*`. doc
 """
 
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -24,8 +23,7 @@ from dsg.training.loop import NetworkTrainer
 from modeling_dsg import DsgConfig
 from modeling_dsg.ragged import Inputs, Ragged
 
-# With four times the people, a quarter of the epochs makes as many updates as the recipe does in a usual study.
-RECIPE = replace(RECIPES["default"], epochs=5, decay_epochs=4)
+RECIPE = RECIPES["default"]
 WORDLESS = {"text_size": 1, "use_text": False, "use_summary": False, "use_findings": False}
 
 

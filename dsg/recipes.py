@@ -25,12 +25,14 @@ _DEFAULT_ARCHITECTURE = {
     "use_blend": True,
     "residual_z2": True,
     "use_findings": True,
+    "enrich_summary": True,
     "dropout": 0.2,
+    "embedding_dropout": 0.7,
     "max_deviations": 5.0,
     "stages": ["screening", "score", "severity"],
 }
 RECIPES = {
-    "default": Recipe(20, 5e-4, 15, _DEFAULT_ARCHITECTURE, inner_folds=5),
+    "default": Recipe(6, 5e-4, 4, _DEFAULT_ARCHITECTURE, inner_folds=5),
     # Section 3.2. It names no weight decay, so that is AdamW's default.
     "paper": Recipe(150, 7e-4, 50, {}),
 }

@@ -9,12 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .configuration_dsg import FINDING_FEATURES, DsgConfig
+from .configuration_dsg import RATING_FEATURES, DsgConfig
 from .layers import masked_mean
 from .ragged import Inputs
-from .scales import ITEMS
-
-RATING_FEATURES = 3
 
 
 def block_sizes(config: DsgConfig) -> dict[str, int]:
@@ -22,11 +19,7 @@ def block_sizes(config: DsgConfig) -> dict[str, int]:
     sizes = config.modalities
     if config.use_summary:
         sizes |= {"summaries": config.text_size, "ratings": RATING_FEATURES * config.rated_items}
-    if config.use_impression:
-        sizes["impression"] = config.impression_size
-    if config.use_findings:
-        sizes["findings"] = FINDING_FEATURES * len(ITEMS)
-    return sizes
+    return sizes | {name: size for name, size in config.vectors.items() if name != "rating_odds"}
 
 
 def linear_features(config: DsgConfig, inputs: Inputs) -> Tensor:
@@ -34,12 +27,12 @@ def linear_features(config: DsgConfig, inputs: Inputs) -> Tensor:
     blocks = [inputs[name].means() for name in config.modalities]
     for name in list(block_sizes(config))[len(blocks) :]:
         values, mask = inputs[name], inputs[f"{name}_mask"]
-        block = _rating_features(values) if name == "ratings" else masked_mean(values, mask)
+        block = rating_odds(values) if name == "ratings" else masked_mean(values, mask)
         blocks.append(block.masked_fill(~mask.any(1, keepdim=True), torch.nan))
     return torch.cat(blocks, 1)
 
 
-def _rating_features(chances: Tensor) -> Tensor:
+def rating_odds(chances: Tensor) -> Tensor:
     """Per item, the log odds of: present at all; frequent if present; denied rather than unmentioned if absent."""
     zero, one, two, three, unmentioned = chances.unbind(2)
     odds = [(one + two + three, zero + unmentioned), (two + 2 * three, one), (zero, unmentioned)]

@@ -14,13 +14,15 @@ STAGES = ("screening", "severity", "score")
 # The order of the second axis of `summaries`.
 SUMMARY_COLUMNS = ("summary_screening", "summary_severity_negative", "summary_severity_positive", "summary_note")
 # The model's inputs that come from the LLM. They are left out together.
-LLM_INPUTS = ("summaries", "ratings", "impression")
+LLM_INPUTS = ("summaries", "ratings", "rating_odds", "impression")
 # The inputs of a fixed length, which come with a mask.
 FIXED_INPUTS = (*LLM_INPUTS, "findings")
 # For each item: the log odds that it is reported, and how often it is reported, denied and told of the past.
 FINDING_FEATURES = 4
 # An item's rating is 0, 1, 2, 3 or "not discussed".
 RATING_OUTCOMES = 5
+# The log odds that the model derives from them.
+RATING_FEATURES = 3
 
 
 class DsgConfig(PreTrainedConfig):
@@ -31,7 +33,7 @@ class DsgConfig(PreTrainedConfig):
         rated_items: How many of the nine depression items the LLM rated.
         text_size: Width of a turn's or a summary's embedding.
         audio_size: Width of a pooled audio step; 0 if there is none. Likewise `video_size`.
-        impression_size: Width of the LLM's impression, which only the blend uses; 0 if a server wrote the summaries.
+        impression_size: Width of the LLM's impression; 0 if a server wrote the summaries.
         use_text: With `use_audio`, `use_video` and `use_summary`, the switches of Table 3.
         use_gate: With `use_cross_attention` and `use_attention_pooling`, the switches of Table 4.
         use_findings: Read the findings too. The paper has none.
@@ -41,6 +43,8 @@ class DsgConfig(PreTrainedConfig):
         num_members: Cascades whose outputs are averaged. The paper has one.
         use_blend: Join the networks with a linear model, and calibrate the probabilities.
         residual_z2: Let z2 depend on the modalities. As printed, equation 4 sees only the summary.
+        enrich_summary: Add the ratings, the impression and the findings to h_S, so that they guide the fusion too.
+        embedding_dropout: Dropout on the embeddings and the impression, whose width lets a network memorise people.
         max_deviations: Inputs are clipped at this many standard deviations of the training rows.
         margins: The 90% interval by the inputs present, such as "text+audio+summaries": its reach below the estimate
             and its reach above, at estimates spread evenly over the scale. One number is a constant half-width.
@@ -57,7 +61,7 @@ class DsgConfig(PreTrainedConfig):
     format_version: int = CHECKPOINT_FORMAT
     scale: str = "phq8"
     scale_definition: dict[str, Any] | None = None
-    rated_items: int | None = None
+    rated_items: int = 0
     text_size: int = 1024
     audio_size: int = 0
     video_size: int = 0
@@ -81,6 +85,8 @@ class DsgConfig(PreTrainedConfig):
     num_members: int = 1
     use_blend: bool = False
     residual_z2: bool = False
+    enrich_summary: bool = False
+    embedding_dropout: float = 0.0
     max_deviations: float = 10.0
     margins: dict[str, float | list[list[float]]] | None = None
     weights_digest: str | None = None
@@ -114,8 +120,18 @@ class DsgConfig(PreTrainedConfig):
         return {name: size for name, size in sizes.items() if size}
 
     @property
+    def vectors(self) -> dict[str, int]:
+        """The inputs in use that are one vector an interview, with their widths."""
+        sizes = {
+            "rating_odds": RATING_FEATURES * self.rated_items * (self.use_summary and self.enrich_summary),
+            "impression": self.impression_size * (self.use_summary and (self.use_blend or self.enrich_summary)),
+            "findings": FINDING_FEATURES * len(ITEMS) * self.use_findings,
+        }
+        return {name: size for name, size in sizes.items() if size}
+
+    @property
     def use_impression(self) -> bool:
-        return self.use_blend and self.use_summary and self.impression_size > 0
+        return "impression" in self.vectors
 
     @property
     def inputs(self) -> list[str]:

@@ -7,20 +7,21 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_dsg import MODALITIES, DsgConfig
-from .layers import Attention, Encoder, mlp, sinusoids
+from .layers import Attention, Dropout, Encoder, mlp, sinusoids
 from .ragged import Packing, Ragged, concatenate
 
 
 class ModalityEncoder(nn.Module):
     """Equation 1: a projection to the common width, then a Transformer."""
 
-    def __init__(self, config: DsgConfig, size: int) -> None:
+    def __init__(self, config: DsgConfig, size: int, input_dropout: float) -> None:
         super().__init__()
+        self.dropout = Dropout(input_dropout)
         self.project = mlp(size, config.hidden_size, config.hidden_size)
         self.encoder = Encoder(config, config.num_encoder_layers)
 
     def forward(self, interviews: Ragged) -> tuple[Tensor, Packing]:
-        steps = self.project(interviews.packed())
+        steps = self.project(self.dropout(interviews.packed()))
         packing = Packing(interviews.lengths, steps.device)
         waves = sinusoids(max(packing.lengths), steps.shape[1], steps.device).to(steps.dtype)
         return self.encoder(steps + waves.index_select(0, packing.positions), packing), packing
@@ -65,7 +66,15 @@ class StageNetwork(nn.Module):
         super().__init__()
         width = config.hidden_size
         guided = config.use_summary and bool(config.modalities)
-        self.encoders = nn.ModuleDict({name: ModalityEncoder(config, size) for name, size in config.modalities.items()})
+        self.encoders = nn.ModuleDict(
+            {
+                name: ModalityEncoder(config, size, config.embedding_dropout if name == "text" else 0.0)
+                for name, size in config.modalities.items()
+            }
+        )
+        self.dropout = Dropout(config.embedding_dropout)
+        enriching = config.vectors if config.use_summary and config.enrich_summary else {}
+        self.enrich = nn.ModuleDict({name: nn.Linear(size, width) for name, size in enriching.items()})
         self.summary = mlp(config.text_size, width, width) if config.use_summary else None
         self.gate = nn.Linear(width, len(MODALITIES)) if guided and config.use_gate else None
         self.cross_attention = CrossAttention(config) if guided and config.use_cross_attention else None
@@ -74,11 +83,14 @@ class StageNetwork(nn.Module):
         self.head = mlp(parts * width, width, outputs, config.dropout)
 
     def forward(self, inputs: Mapping[str, Any], summary: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the outputs (B, outputs) and the gates (B, 3), from each modality's scaled steps and a summary."""
+        """Return the outputs (B, outputs) and the gates (B, 3), from the scaled inputs and a summary."""
         fused = []
         gates = summary.new_ones(len(summary), len(MODALITIES))
         if self.summary is not None:
-            summary = self.summary(summary)
+            summary = self.summary(self.dropout(summary))
+            for name, project in self.enrich.items():
+                values = inputs[name][:, 0]
+                summary = summary + project(self.dropout(values) if name == "impression" else values)
             fused.append(summary)
         if self.gate is not None:
             gates = self.gate(summary).sigmoid()  # Equation 2

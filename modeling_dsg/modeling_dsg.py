@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from transformers import initialization
 from transformers.utils import ModelOutput
 
-from .blend import Blend
-from .configuration_dsg import FINDING_FEATURES, FIXED_INPUTS, RATING_OUTCOMES, STAGES, SUMMARY_COLUMNS, DsgConfig
+from .blend import Blend, rating_odds
+from .configuration_dsg import FIXED_INPUTS, RATING_OUTCOMES, STAGES, SUMMARY_COLUMNS, DsgConfig
 from .fusion import AttentionPooling, StageNetwork
 from .losses import stage_loss
 from .ragged import Inputs, Ragged, has_input
@@ -54,11 +54,7 @@ class DsgModel(DsgPreTrainedModel):
     def __init__(self, config: DsgConfig) -> None:
         super().__init__(config)
         self.scale = config.outcome
-        self.sizes = config.modalities | {"summaries": config.text_size}
-        if config.use_impression:
-            self.sizes["impression"] = config.impression_size
-        if config.use_findings:
-            self.sizes["findings"] = FINDING_FEATURES * len(ITEMS)
+        self.sizes = config.modalities | {"summaries": config.text_size} | config.vectors
         self.scalers = nn.ModuleDict(
             {name: Scaler(size, config.max_deviations) for name, size in (self.sizes | {"labels": 1}).items()}
         )
@@ -83,6 +79,7 @@ class DsgModel(DsgPreTrainedModel):
             super()._init_weights(module)
 
     def fit_scalers(self, inputs: Inputs, labels: Tensor) -> None:
+        inputs = self._with_odds(inputs)
         self.scalers["labels"].fit([labels[:, None]], per_feature=False)
         for name in self.sizes:
             parts = [inputs[name][inputs[f"{name}_mask"]]] if name in FIXED_INPUTS else inputs[name].rows
@@ -90,9 +87,7 @@ class DsgModel(DsgPreTrainedModel):
 
     def scale_inputs(self, inputs: Inputs) -> Inputs:
         """Standardised, and on the model's device."""
-        inputs = {name: values.to(self.device) for name, values in inputs.items()}
-        for name in ("ratings", "ratings_mask"):
-            inputs[name] = inputs[name][:, : self.config.rated_items]
+        inputs = self._with_odds({name: values.to(self.device) for name, values in inputs.items()})
         for name in self.sizes:
             if name in FIXED_INPUTS:
                 inputs[name] = self.scalers[name](inputs[name]) * inputs[f"{name}_mask"][..., None]
@@ -100,15 +95,22 @@ class DsgModel(DsgPreTrainedModel):
                 inputs[name] = inputs[name].map(self.scalers[name])
         return inputs
 
+    def _with_odds(self, inputs: Inputs) -> Inputs:
+        """A model that was trained on eight items' ratings takes the first eight of nine."""
+        ratings, mask = (inputs[name][:, : self.config.rated_items] for name in ("ratings", "ratings_mask"))
+        odds = {"rating_odds": rating_odds(ratings)[:, None], "rating_odds_mask": mask[:, :1]}
+        return inputs | {"ratings": ratings, "ratings_mask": mask} | odds
+
     def _unpadded(self, given: dict[str, tuple[Tensor | None, Tensor | None]]) -> Inputs:
         """An input that is left out counts as missing, and a mask that is left out as all real."""
         batch = next(len(values) for values, _ in given.values() if values is not None)
         fixed_steps = {"summaries": len(SUMMARY_COLUMNS), "ratings": len(ITEMS)}
         inputs: Inputs = {}
-        for name, size in (self.sizes | {"ratings": RATING_OUTCOMES}).items():
+        sizes = self.sizes | {"ratings": RATING_OUTCOMES}
+        for name in filter(sizes.get, given):
             values, mask = given[name]
             if values is None or not values.shape[1]:
-                values = torch.zeros(batch, fixed_steps.get(name, 1), size, device=self.device)
+                values = torch.zeros(batch, fixed_steps.get(name, 1), sizes[name], device=self.device)
                 mask = values[..., 0]
             mask = values.new_ones(values.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
             if name in FIXED_INPUTS:

@@ -40,6 +40,8 @@ def locate(model: str | Path, revision: str | None = None) -> Path:
     elif revision:
         raise DsgError(f"--revision is for a model on the Hub, and {model} is a path. Leave it out.")
     if read_record(folder) is None:
+        if read_record(folder / "model"):
+            raise DsgError(f"{model} is a run, and not a model. Name {Path(model, 'model')} instead.")
         raise DsgError(f"{model} is not a trained DSG model. Make one with: dsg train DATA --out MODEL")
     if missing := [name for name in MODEL_FILES if not (folder / name).is_file()]:
         raise DsgError(f"{model} is incomplete: it lacks {', '.join(missing)}. Copy or train it again.")

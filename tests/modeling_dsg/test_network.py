@@ -180,6 +180,15 @@ def test_an_input_matters_only_while_it_is_switched_on(switch, name):
         assert torch.equal(model(**inputs).score, model(**changed).score) != is_on
 
 
+@pytest.mark.parametrize(("name", "shape"), [("ratings", (9, 5)), ("impression", (1, 6)), ("findings", (1, 36))])
+def test_ratings_impression_and_findings_guide_the_fusion_only_when_asked(name, shape):
+    inputs = new_inputs()
+    for is_on in (True, False):
+        model = new_model(enrich_summary=is_on, use_findings=True, impression_size=6)
+        given = model(**inputs, **{name: torch.rand(4, *shape)})
+        assert torch.equal(given.gates, model(**inputs).gates) != is_on
+
+
 def test_a_reloaded_model_gives_the_same_output(tmp_path):
     model, inputs = new_model(use_blend=True, num_members=2, margins={"text+audio+video": 3.0}), new_inputs()
     for buffer in model.buffers():
