@@ -142,7 +142,13 @@ def _summaries(interview: Interview, score: Prediction | Estimate | None) -> dic
     return {
         "summaries": {
             stage: [
-                Sentence(**asdict(own) | {"cites": own.turns, "turns": own.turns if own.verdict == "supported" else []})
+                Sentence(
+                    text=own.text,
+                    turns=own.turns if own.verdict == "supported" else [],
+                    verdict=own.verdict,
+                    cites=own.turns,
+                    kind=own.kind,
+                )
                 for own in sentences
             ]
             for stage, sentences in stages.items()

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from modeling_dsg.errors import DsgError
 
-Input, Result = TypeVar("Input"), TypeVar("Result")
+Input = TypeVar("Input")
+Result = TypeVar("Result")
 
 
 def as_problem(error: Exception) -> DsgError:

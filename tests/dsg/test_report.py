@@ -5,17 +5,22 @@ from datetime import UTC, datetime
 
 import pytest
 
+from datasets_dsg import summary
 from datasets_dsg.languages.wording import LANGUAGES, wording
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.released_files import DATASET
+from datasets_dsg.summaries import Estimate
 from dsg import Assessment, DsgError, render_report
+from dsg.assessment.build import build_assessment
 from dsg.assessment.record import Sentence
+from dsg.checkpoint import Prediction
 from dsg.report import ReportFolder
 from dsg.report.corrections import Correction, CorrectionStore, StatusChange
 from dsg.report.reviewed import Review
+from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.scales import ITEMS, load_scale
 from tests.support.helpers import ROOT, read_csv, write
-from tests.support.reports import assessment, said, scored
+from tests.support.reports import assessment, interview, said, scored
 
 WELL = said("I sleep well, and I walk the dog along the river every morning.", "sleep", "denied")
 DENIAL = said("Not these days.", "self_harm", "denied")
@@ -86,6 +91,23 @@ def test_sentences_that_could_not_be_checked_are_not_called_unsupported():
         "supported one.*not be checked.*unchecked one.*1 more written.*unsupported one", part(page, "stages")
     )
     assert "A supported one" in part(page, "brief") and "unchecked one" not in part(page, "brief")
+
+
+@pytest.mark.parametrize("used", [False, True])
+def test_the_severity_summary_shown_is_the_one_that_the_model_used(used):
+    sentences = {name: [summary.Sentence(name, [1], "supported")] for name in SUMMARY_COLUMNS}
+    summaries = summary.Summaries(dict.fromkeys(SUMMARY_COLUMNS, "-"), [], [], [], 5, [], 1, None, "{}", sentences)
+    prediction = Prediction(9, 3, 15, "mild", 0.4 if used else 0.6, None, used, stages_disagree=False)
+    report = build_assessment(interview("ann", WELL, summaries=summaries), score=prediction)
+    assert report.summaries["severity"][0].text == f"summary_severity_{'positive' if used else 'negative'}"
+    assert "disagree" not in render_report(report)
+    assert "Screening is" in render_report(report.model_copy(update={"stages_disagree": True}))
+
+
+def test_a_calibrated_estimate_names_its_population_and_what_was_not_measured():
+    estimate = Estimate("some/llm", 12.4, "", 5.2, 19.1, "written_answers", 350, 3.9)
+    shown = part(render_report(build_assessment(interview("ann", WELL), score=estimate)), "rated")
+    assert re.search("some/llm.*350 people who wrote.*3.9 points.*interviews has not been measured", shown)
 
 
 @pytest.mark.parametrize(
