@@ -13,7 +13,8 @@ from . import limits
 from .builders import CORPORA, StudyBuilder
 from .builders.base import redactor
 from .builders.interview_files import InterviewFiles, of_file, of_folder
-from .builders.study import Place, Study, find_places, labels_file
+from .builders.places import Place, find_places
+from .builders.study import Study, labels_file
 from .interview import Interview, Turn
 from .options import ReadOptions
 from .readers.archives import is_archive
@@ -103,7 +104,7 @@ def _files_at(path: Path) -> InterviewFiles:
     if found := of_folder(path):
         return found
     # A person's folder may hold nothing but Zoom's.
-    inner = [files for place in find_places(path, None) if (files := place.files(is_expected=False))]
+    inner = [files for place in find_places(path) if (files := place.files(is_expected=False))]
     if len(inner) > 1:
         raise DsgError(f"{path} holds {len(inner)} interviews. Name each interview's own folder.")
     if not inner:
@@ -155,7 +156,8 @@ def find_recording(source: str | Path, interview_id: str = "", options: ReadOpti
         if (key := repr((path, options, path.stat().st_mtime_ns))) not in _places:
             _places.clear()
             _places[key] = {}
-            _places[key] = Study.read(path, options).places
+            places = Study.read(path, options).places
+            _places[key] = {place.name: place for place in places.values()} | places
         files = _places[key][interview_id].files(is_expected=True) if interview_id in _places[key] else None
         return files.playable if files else None
     except (DsgError, OSError):

@@ -222,7 +222,13 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         return replace(options, audio=audio, video=video)
 
     def build(self) -> datasets.DatasetDict:
-        self.download_and_prepare()
+        try:
+            self.download_and_prepare()
+        except datasets.exceptions.DatasetGenerationError as error:
+            # A full disk, say, which the library would hide behind its own error.
+            if isinstance(error.__cause__, DsgError | OSError):
+                raise error.__cause__ from None
+            raise
         return self.as_dataset()
 
     def recall_attributions(self) -> dict[str, Attribution]:
@@ -280,7 +286,7 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
                 claims += [(owner, CacheEntry.key_of(entry.files))] if entry.files else []
                 self.attributions |= {interview.id: interview.attribution} if interview.attribution else {}
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
         claim(claims)
         names = {modality: self._shared_names(modality, faults) for modality in FRAME_MODALITIES}
         if self.options.redact and not faults:

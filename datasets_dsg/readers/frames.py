@@ -85,7 +85,7 @@ def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omi
         ":" in "".join(row[time.index : time.index + 1]) for row in csv.reader(lines[:2], delimiter=delimiter)
     )
     source = table.find(*SOURCE_NAMES)
-    as_text = [time.index] * as_clock + ([] if source is None else [source])
+    as_text = [column for column in (time.index if as_clock else None, source) if column is not None]
     columns = _parse(text, layout, [time.index, *features, *quality.values()], as_text)
     if as_clock:
         times = np.array([time.read(cell or "", file.name) for cell in columns[time.index]])

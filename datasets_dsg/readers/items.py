@@ -38,7 +38,7 @@ def parse_items(row: Row, columns: Sequence[int], scale: Scale) -> list[int | No
             is_shifted = value == (highest or 0) + 1
             raise DsgError(
                 f"{row.place}: an item is {shown(row[column])}, and it runs from 0 to {highest or scale.max_score}. "
-                + f"If the export codes them 1 to {value:g}, export the answers' wording. " * is_shifted
+                + (f"If the export codes them 1 to {value:g}, export the answers' wording. " if is_shifted else "")
                 + "If it is a code for a missing answer, make such cells blank."
             )
         points.append(None if value is None else int(value))
@@ -91,7 +91,7 @@ def find_item_columns(table: Table, scale: Scale) -> list[int]:
     if not series and count and scale.items == ITEMS[:count]:
         # A form may number some items and spell out others.
         mixed = _worded(table) | next(iter(_numbered(table, stem_of(scale), count - 1)), {})
-        series = [mixed] * all(item in mixed for item in range(1, count + 1))
+        series = [mixed] if all(item in mixed for item in range(1, count + 1)) else []
     if len(series) > 1 or any(len(own[item]) > 1 for own in series for item in range(1, count + 1)):
         raise DsgError(
             f"{table.name} has several columns for one {scale.title} item. Name the right ones with --item-columns."

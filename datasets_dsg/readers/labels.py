@@ -11,12 +11,15 @@ from modeling_dsg.scales import SCALES
 from ..interview import Label
 from ..options import ReadOptions
 from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
+from .cues import word_count
+from .layout import reads_as_speech
 from .roles import Role, role_of
 from .scores import ScoreColumns
 from .tables import Row, Table
 from .vocabulary import keys
 
 ID_NAMES = ("id", "interview_id", "participant_id", "record_id", "subject_id", "study_id", "ResponseId", "patient_id")
+LONGEST_ID = 150
 PERSON_NAMES = ("person", "person_id")
 # These name the person, where another column names the interview.
 SUBJECT_NAMES = ("participant_id", "subject_id", "patient_id", "client_id", "participant", "subject", "patient", "pid")
@@ -62,7 +65,7 @@ def parse_split(cell: str, place: str) -> str:
 def _name(row: Row, column: int | None, what: str) -> str:
     """A cell that names something. Spreadsheets turn 7 into 7.0."""
     cell = row.worded(column) if what == "visit" else row[column]
-    if may_be_speech(cell) and (what != "visit" or len(cell) > 80):
+    if len(cell) > LONGEST_ID or (what != "visit" and word_count(cell) > 2 and reads_as_speech(cell)):
         raise DsgError(f"{row.place}: the {what} is {shown(cell)}. Check the row's cells, and --{what}-column.")
     is_missing = is_blank(cell) or (what == "person" and (key(cell) in keys("missing") or (as_number(cell) or 0) < 0))
     return "" if is_missing else re.sub(r"^(\d+)\.0$", r"\1", cell)
@@ -278,10 +281,8 @@ def number_visits(labels: Sequence[Label]) -> None:
             visits.sort(
                 key=lambda label: (as_number(label.visit) or 0, [int(own) for own in re.findall(r"\d+", label.visit)])
             )
-        elif not all(
-            label.visit.endswith(tuple("0123456789)")) and "arm" in label.visit.casefold() for label in visits
-        ):
-            visits.sort(key=lambda label: key(label.visit) not in ("baseline", "pre", "screening"))
+        else:
+            visits.sort(key=lambda label: key(label.visit) not in ("screening", "baseline", "pre"))
         for number, label in enumerate(visits, 1):
             label.visit_number = number
 

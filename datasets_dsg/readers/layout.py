@@ -110,7 +110,7 @@ def _weight(found: Layout, labels: Sequence[str], lines: int, named: set[str]) -
         holds = (people > 1 and bool(sure)) or len(taken) >= max(2, lines / 2)
         holds = holds or (bool(sure) and found.name in TIMED_LAYOUTS)
     holds = holds or any(_is_stated(label, named) for label in sure)
-    return holds * (len(sure) + len(taken) / (lines + 1))
+    return len(sure) + len(taken) / (lines + 1) if holds else 0
 
 
 def _inner_labels(lines: Sequence[Line], leading: Sequence[str], named: set[str]) -> list[str]:
@@ -151,7 +151,7 @@ def labelled(lines: Sequence[Line], layout: Layout) -> Iterator[Line]:
     """The lines with their speakers moved out of the text. A line that holds several speakers becomes several."""
     awaits_words = False
     for line in lines:
-        usual = [layout.name] * (layout.name in line.labels)
+        usual = [layout.name] if layout.name in line.labels else []
         for own in usual + [own for own in line.labels if own not in WEAK_LAYOUTS and not awaits_words]:
             label = line.labels[own]
             who = identity(label.name)

@@ -36,16 +36,22 @@ def pool(streams: Sequence[Frames], turns: Sequence[Turn], modality: str, repair
     return to_steps(pooled, [name for stream in streams for name in stream.names], modality, repairs)
 
 
-def check_same_clock(frames: Frames, turns: Sequence[Turn], name: str) -> None:
+def share_a_clock(frames: Frames, turns: Sequence[Turn]) -> bool:
     """Frames that no turn meets, or that run far longer, are on another clock, and would be pooled wrongly."""
     timed = [turn for turn in turns if not math.isnan(turn.start)]
     if not timed or not np.isfinite(frames.times).any():
-        return
+        return True
     first, last, ended = np.nanmin(frames.times), np.nanmax(frames.times), max(turn.end for turn in timed)
-    if not any(turn.start <= last and turn.end > first for turn in timed) or last > MOST_TIMES_LONGER * ended:
+    return any(turn.start <= last and turn.end > first for turn in timed) and last <= MOST_TIMES_LONGER * ended
+
+
+def check_same_clock(frames: Frames, turns: Sequence[Turn], name: str) -> None:
+    if not share_a_clock(frames, turns):
+        times = [time for turn in turns for time in (turn.start, turn.end)]
         raise DsgError(
-            f"{name} runs from {first:,.0f} to {last:,.0f} s, but the participant's turns from {timed[0].start:,.0f} "
-            f"to {ended:,.0f} s. One has times of day, another unit, or no frames. Give both their times in seconds "
+            f"{name} runs from {np.nanmin(frames.times):,.0f} to {np.nanmax(frames.times):,.0f} s, but the turns from "
+            f"{np.nanmin(times):,.0f} to {np.nanmax(times):,.0f} s. "
+            "One has times of day, another unit, or no frames. Give both their times in seconds "
             "from the start of the recording, or pass --audio none and --video none."
         )
 

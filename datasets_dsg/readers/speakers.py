@@ -98,11 +98,7 @@ def _resemble(first: str, second: str) -> bool:
     ]
     shared = {word for word in words[0] & words[1] if len(word) > 1} - keys("device", "someone", "interviewer")
     shorter, longer = sorted(map(key, (first, second)), key=len)
-    if (
-        re.sub(r"\d", "", shorter) == re.sub(r"\d", "", longer)
-        and re.search(r"\d", shorter)
-        and re.search(r"\d", longer)
-    ):
+    if shorter != longer and re.sub(r"\d+", "0", shorter) == re.sub(r"\d+", "0", longer):
         return False
     is_part = len(shorter) > (2 if shorter.isascii() else 1) and longer.startswith(shorter)
     return bool(shared) or is_part or (len(shorter) > 5 and SequenceMatcher(None, shorter, longer).ratio() > 0.85)
@@ -122,18 +118,14 @@ def _check_others(transcript: Transcript, cues: Sequence[Cue], participant: set[
         if not own or not name or who in participant or _is_interviewer(name, options) or role is Role.INTERVIEWER:
             continue
         place, remedy = f"{transcript.name}, {cues[first].place}".rstrip(", "), f"pass --interviewer {name!r}"
-        if (
-            who in transcript.doubtful
-            and who not in independent
-            and (len(firsts) > 2 or not is_question(cues[first].text))
-        ):
+        may_ask = len(firsts) == 2 and is_question(cues[first].text)
+        is_alike = any(_resemble(name, one) for one in names) or (first > own[-1] and _answers(cues, first))
+        if who in transcript.doubtful and who not in independent and not may_ask:
             message = (
                 f"{place}: {name!r} may be a speaker, or the start of a sentence of the participant's. If the "
                 f"words are the participant's, put their label before them. If not, {remedy}."
             )
-        elif not is_dialogue and (
-            any(_resemble(name, one) for one in names) or (first > own[-1] and _answers(cues, first))
-        ):
+        elif is_alike and not is_dialogue:
             both = " ".join(f"--participant {own_name!r}" for own_name in (*sorted(names), name))
             message = (
                 f"{place}: {name!r} may be the participant under another name. If so, pass {both}. If not, {remedy}."
@@ -168,11 +160,10 @@ def _name_the_unnamed(
         follows_participant = identity(before.speaker) in participant
         seems_to_change = is_question(cue.text) if follows_participant else index > last_named
         runs_on = is_punctuated and not ends_sentence(before.text) and cue.text[0].islower()
+        continues = bool(before.speaker) and not is_unknown and (runs_on or not (names_every_cue or seems_to_change))
         if options.unnamed in ("participant", "other"):
             kept.append(replace(cue, speaker=""))
-        elif options.unnamed or (
-            before.speaker and not is_unknown and (runs_on or not (names_every_cue or seems_to_change))
-        ):
+        elif options.unnamed or continues:
             kept.append(replace(cue, speaker=before.speaker))
         elif _is_fragment(cue.text) and (follows_participant or not is_question(before.text)):
             transcript.put_aside("fragments under no name", cue.text)

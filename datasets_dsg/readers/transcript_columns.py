@@ -174,11 +174,8 @@ def _times(table: Table, taken: Sequence[int | None]) -> dict[str, TimeColumn]:
     if len(clocks) == 1:
         return {"start": TimeColumn(clocks[0])}
     for column in free:
-        if column in clocks or keys("start", "time").intersection(name_parts(table.header[column])) - {
-            "in",
-            "from",
-            "t",
-        }:
+        telling = (part for part in name_parts(table.header[column]) if part not in ("in", "from", "t"))
+        if column in clocks or not keys("start", "time").isdisjoint(telling):
             raise DsgError(
                 f"{table.name}: the column {table.header[column]!r} seems to hold times, but it is not clear which. "
                 "Name the turns' times start and end, in seconds, or delete the column."

@@ -11,11 +11,11 @@ import numpy as np
 from modeling_dsg.errors import DsgError
 
 from ..attribution import Speaker
-from ..interview import Interview
+from ..interview import Interview, Turn
 from ..options import ReadOptions
 from ..owners import claim, owner_of
 from ..readers.cues import Cue, Transcript
-from ..readers.pooling import check_same_clock, pool
+from ..readers.pooling import check_same_clock, pool, share_a_clock
 from ..readers.roles import Role, identity, role_of
 from ..readers.speakers import choose_participant
 from ..readers.turns import PAUSE_BETWEEN_TURNS, to_interview
@@ -70,6 +70,10 @@ def read_recording(
         interview.repairs += repairs
         if options.audio != "none":
             frames = voice_frames(sound.voices.participant, speech, interview.turns)
+            # Zoom's saved captions carry the time of day, but a track of the participant's own needs no times.
+            if sound.voices.is_separate and not share_a_clock(frames, interview.turns):
+                interview.turns = [Turn(turn.text, turn.question) for turn in interview.turns]
+                interview.repairs.append("the transcript's times are not on the recording's clock, and are not used")
             check_same_clock(frames, interview.turns, str(sound.path))
             interview.audio = pool([frames], interview.turns, "audio", interview.repairs)
         return interview

@@ -159,6 +159,11 @@ def test_one_persons_interviews_stay_in_one_split(header, build):
     assert len(rows) == 60 and len({(row["person"], row["split"]) for row in rows.values()}) == 30
 
 
+def test_an_id_may_be_long_or_have_several_words(build):
+    ids = ["f" * 64, "Site A patient 007", "北京医院患者001", "Smith J."]
+    assert build("\n".join(["id,phq8,text", *(f"{name},1,hi" for name in ids)])).keys() == set(ids)
+
+
 def test_a_missing_person_is_nobody(build):
     rows = build("id,person,gender,split,phq8,text\na,NA,NA,train,1,hi\nb,NA,n/a,test,2,hi")
     assert column(rows, "person") == {"a": "a", "b": "b"} and column(rows, "gender") == {"a": None, "b": None}

@@ -132,8 +132,9 @@ def test_a_zoom_folder_with_a_track_for_each_speaker(channels, tmp_path):
     check_only_the_answers(interview, channels[2])
     assert [own.name for own in interview.attribution.speakers if own.is_participant] == ["2041"]
 
-    write(tmp_path / "closed_caption.txt", "Orla Finch: Well?\n2041: My own words.")
-    assert read(tmp_path, participant="2041").texts == ["My own words."]
+    write(tmp_path / "closed_caption.txt", "[Orla Finch] 14:02:10\nWell?\n\n[2041] 14:02:15\nMy own words.")
+    interview = read(tmp_path, participant="2041")
+    assert interview.texts == ["My own words."] and len(interview.audio.values) and "clock" in interview.repairs[0]
 
 
 @needs_synthesiser

@@ -1,6 +1,7 @@
 """Study folders as they are exported, and the dataset that `prepare` keeps of them."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -85,13 +86,14 @@ def test_nobody_without_a_label_is_lost(tmp_path):
         "id,phq8\na,3",
         "a/a.vtt",
         "b/interview.txt",
-        "a2/x/transcript.txt",
+        "a_later/transcript.txt",
         "c/c.pdf",
         "plots/a.png",
     )
     with pytest.raises(DsgError, match=r"c\.pdf is a PDF.*--exclude c"):
         prepared(study)
-    assert prepared(study, exclude=["c"]).keys() == {"a", "b", "a2_x"}
+    found = prepared(study, exclude=["c"])
+    assert {name: own.person for name, own in found.items()} == {"a": "a", "b": "b", "a_later": "a"}
     assert read_manifest(tmp_path / "data").notes == ["No interview was found in plots"]
 
 
@@ -191,6 +193,27 @@ def test_a_new_version_of_the_readers_reads_again(screened, tmp_path, monkeypatc
     assert prepare(screened, tmp_path / "data") == before
     monkeypatch.setattr(base, "VERSION", base.VERSION + 1)
     assert prepare(screened, tmp_path / "data").prepared != before.prepared
+
+
+def test_a_redacted_dataset_is_not_replaced_for_want_of_the_option(screened, tmp_path):
+    data = tmp_path / "data"
+    write_dataset(read_dataset(data), replace(read_manifest(data), redacted="a model"), data)
+    with pytest.raises(DsgError, match="Pass --redact again"):
+        prepared(screened)
+
+
+def test_a_limit_on_the_size_of_files_gives_a_message_and_loses_nothing(tmp_path, empty_cache):
+    resource = pytest.importorskip("resource")
+    table, data = write(tmp_path / "table.csv", "id,phq8,text\na,1,hi"), tmp_path / "data"
+    before = prepare(table, data)
+    write(table, "id,phq8,text\na,1," + " ".join(map(str, range(100_000))))
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, usual[1]))
+    try:
+        printed = dsg("prepare", table, "--out", data, fails=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert "too large" in printed and read_manifest(data) == before and read_dataset(data)
 
 
 def test_someone_who_withdrew_is_left_out_unread(screened, tmp_path):
