@@ -16,8 +16,8 @@ def blocks(text, language):
     return list(map(textwrap.dedent, re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)))
 
 
-def pages(holding=""):
-    chosen = [page for page in PAGES if holding in page.read_text("utf-8")]
+def pages(holding, but=""):
+    chosen = [page for page in PAGES if holding in page.read_text("utf-8") and page.name != but]
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
@@ -37,7 +37,8 @@ def run_python(text, name):
         exec(compile(snippet, f"{name}, snippet {number}", "exec"), variables)
 
 
-@pages("```python")
+# The walk-through's Python needs its commands, and has a test of its own.
+@pages("```python", but="walkthrough.md")
 def test_the_python_runs(page, clone, monkeypatch):
     monkeypatch.chdir(clone)
     run_python(page.read_text("utf-8"), page.name)

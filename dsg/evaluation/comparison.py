@@ -127,9 +127,9 @@ class Comparison:
             yield SIMULATED_NOTICE
         yield f"Compared on the {len(self.ids)} interviews, of {self.people} people, that every run tested. {BRACKETS}"
         number = {run.name: f"Run {index}" for index, run in enumerate(self._runs, 1)}
-        lines = [["", "Folder", "LLM", "Embedder", "Tested on", "Interviews not shared"]]
+        lines = [["", "Folder", "Recipe", "LLM", "Embedder", "Tested on", "Interviews not shared"]]
         for run in self._runs:
-            cells = run.name, run.results.llm, run.results.embedder, run.results.tested_on
+            cells = run.name, run.results.recipe, run.results.llm, run.results.embedder, run.results.tested_on
             lines.append([number[run.name], *map(plain, cells), str(len(run.rows_by_id) - len(self.ids))])
         yield markdown_table(lines)
         rows = {number[name]: measures for name, measures in self.metrics.items()}

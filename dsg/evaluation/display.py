@@ -49,6 +49,10 @@ def plain(text: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|&#~]", r"\\\g<0>", " ".join(str(text).split()))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun if number == 1 else 'people' if noun == 'person' else noun + 's'}"
+
+
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
@@ -85,8 +89,9 @@ def _paragraphs(results: Results, smallest_group: int) -> Iterator[str]:
     if results.simulated:
         yield SIMULATED_NOTICE
     yield (
-        f"Tested on {results.people} people ({results.tested_on}). Left out: {results.left_out.unlabelled} unlabelled, "
-        f"{results.left_out.excluded} excluded in prepare. Counted with masked summaries: {results.masked_summaries}."
+        f"Tested on {counted(results.people, 'person')} ({results.tested_on}). "
+        f"Left out: {results.left_out.unlabelled} unlabelled, {results.left_out.excluded} excluded in prepare. "
+        f"Counted with masked summaries: {results.masked_summaries}."
     )
     if results.people < smallest_group:
         yield "That is too few to show figures."

@@ -29,7 +29,7 @@ from .results import METRICS_FILE, LeftOut, Results
 from .tables import has_masked_summaries, item_rows, metric_rows, prediction_row
 
 # Raise it when the same model and data would give other files.
-VERSION = 2
+VERSION = 3
 EVERYONE = "all"
 
 
@@ -173,6 +173,7 @@ class Evaluation:
             embedder=processor.embedder["name"],
             left_out=LeftOut(unlabelled=len(predicted) - len(labelled), excluded=len(manifest.excluded)),
             masked_summaries=sum(has_masked_summaries(own.interview) for own in labelled),
+            recipe=self.checkpoint.record.recipe,
             folds=len(by_fold.keys() - {None}),
             network_share=shares.get("score"),
             network_shares=shares,

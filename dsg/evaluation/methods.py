@@ -17,7 +17,7 @@ from datasets_dsg.languages.identify import count_words
 from modeling_dsg.scales import Scale
 
 from ..checkpoint import BASELINE_TITLES, PART_TITLES, Checkpoint, SummarizedDataset
-from .display import describe_results, markdown_table, plain
+from .display import counted, describe_results, markdown_table, plain
 from .predicted import Predicted, column
 from .results import Results
 from .sample import FEWEST_FOR_INTERVAL
@@ -55,7 +55,7 @@ def methods_page(
     found_by = Counter(own.findings.found_by for own in tested if own.findings)
     trained_people = [own.checkpoint.record.population.people for own in labelled]
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"plain": plain, "settings": describe_settings}
+    environment.filters |= {"plain": plain, "counted": counted, "settings": describe_settings}
     return environment.from_string((files(__package__) / "methods.md").read_text("utf-8")).render(
         manifest=manifest,
         scale=scale,

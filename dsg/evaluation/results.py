@@ -90,6 +90,7 @@ class Results(Performance, _Setting):
     """Without a labelled interview, `people` is 0 and there are no figures."""
 
     scale_definition: dict[str, Any] | None = None
+    recipe: str = ""
     # 0 without cross-validation. With it, the networks' shares are the means of the folds'.
     folds: int = 0
     network_share: float | None = None

@@ -16,7 +16,7 @@ from modeling_dsg.processing_dsg import PROCESSOR_FILE
 from modeling_dsg.store import digest
 
 from ..checkpoint import TrainingRecord
-from ..evaluation.display import METRIC_TITLES, describe_results, plain
+from ..evaluation.display import METRIC_TITLES, counted, describe_results, plain
 from ..evaluation.methods import describe_settings, population_title
 from ..evaluation.results import Results
 
@@ -65,6 +65,7 @@ def new_card(folder: Path) -> str:
         results=_NOT_EVALUATED,
         model_line=MODEL_PLACEHOLDER,
         plain=plain,
+        counted=counted,
         describe_settings=describe_settings,
     )
     return f"{card}\n"
