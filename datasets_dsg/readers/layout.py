@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from ..options import ReadOptions
-from .cues import ends_sentence
+from .cues import ends_sentence, is_question
 from .lines import COLON, LAYOUTS, LONGEST_NAME, TIMED_LAYOUTS, WEAK_LAYOUTS, Line, labels_in
 from .roles import Role, identity, role_of
 from .vocabulary import has_word, keys, names_a_scale, words_of
@@ -144,7 +144,9 @@ def find_layout(lines: Sequence[Line], options: ReadOptions) -> Layout:
     for other in others:
         if len(best.speakers - best.doubtful) < 2 and other.name not in WEAK_LAYOUTS:
             best.speakers |= other.speakers - other.doubtful
-    return best
+    # "Mornings: awful" and "Nights: worse" are no dialogue if only one person speaks and nobody asks.
+    is_monologue = options.participant_only and not any(is_question(line.text) for line in lines)
+    return Layout() if is_monologue and best.speakers == best.doubtful else best
 
 
 def labelled(lines: Sequence[Line], layout: Layout) -> Iterator[Line]:

@@ -65,10 +65,12 @@ def is_bracketed_note(text: str) -> bool:
 
 
 def _says_who(text: str) -> bool:
-    """As the values in "Participant: 014" and "Interviewer: O.F." do."""
+    """As the values in "Participant: 014", "Interviewer: O.F." and "Patient: 34, PHQ-9 of 17." do."""
+    if names_a_scale(text) and re.search(r"\d\W*$", text):
+        return not (is_question(text) or has_word(text, "first_person", "second_person"))
     is_initials = bool(re.fullmatch(r"(?:[A-Z]\.?){2,4}", text))
-    is_name = looks_like_name(text) or bool(role_of(text)) or names_a_scale(text)
-    return len(text) < 80 and not reads_as_speech(text) and (is_initials or (is_name and not ends_sentence(text)))
+    is_name = (looks_like_name(text) or bool(role_of(text)) or names_a_scale(text)) and not ends_sentence(text)
+    return len(text) < 80 and not reads_as_speech(text) and (is_initials or is_name)
 
 
 def header_length(lines: Sequence[Line], layout: Layout) -> int:
@@ -81,25 +83,28 @@ def header_length(lines: Sequence[Line], layout: Layout) -> int:
     open_lines: list[Line] = []
     length, seen = 0, set[str]()
     for index, line in enumerate(lines):
-        who = identity(line.speaker)
+        who, label = identity(line.speaker), field_label(line)
         is_spoken = any(reads_as_speech(own.text) or not own.text for own in open_lines)
         if line.speaker and (who in sure or len(sure) < 2):
-            is_sentence = ends_sentence(line.text) and not _says_who(line.text)
+            says_who = _says_who(line.text)
+            # The first line may describe the participant in a sentence.
+            is_sentence = ends_sentence(line.text) and not says_who and (bool(seen) or is_question(line.text))
             if line.opens or who in seen or is_sentence or not math.isnan(line.start):
-                is_block = line.follows_blank and ends_sentence(line.text) and (length or len(open_lines) > 1)
-                is_block = is_block and not any(own.follows_blank for own in open_lines)
-                return index if is_block and not is_spoken else length
+                # A blank line parts a block of bare values from a dialogue in sentences.
+                is_parted = line.follows_blank and ends_sentence(line.text) and (length or len(open_lines) > 1)
+                are_bare = not any(own.follows_blank or ends_sentence(own.text) for own in open_lines)
+                return index if is_parted and are_bare and not is_spoken else length
             seen.add(who)
-            if is_spoken or not _says_who(line.text) or not (last_turns[who] > index or len(sure) > 2):
+            if is_spoken or not says_who or not (last_turns[who] > index or len(sure) > 2):
                 open_lines.append(line)
                 continue
-        elif not line.speaker and not field_label(line):
+        elif not line.speaker and not label:
             if not line.text:
                 continue
             is_said = is_question(line.text) or (is_first_person(line.text) and ends_sentence(line.text))
             if line.opens or open_lines or is_said:
                 return length
-        elif line.opens:
+        elif line.opens or (is_spoken and not is_surely_a_note(label)) or (open_lines and is_first_person(line.text)):
             return length
         length, open_lines = index + 1, []
     return length if length < len(lines) else 0

@@ -42,7 +42,7 @@ def share_a_clock(frames: Frames, turns: Sequence[Turn]) -> bool:
     if not timed or not np.isfinite(frames.times).any():
         return True
     first, last, ended = np.nanmin(frames.times), np.nanmax(frames.times), max(turn.end for turn in timed)
-    return any(turn.start <= last and turn.end > first for turn in timed) and last <= MOST_TIMES_LONGER * ended
+    return any(turn.start <= last and turn.end > first for turn in timed) and bool(last <= MOST_TIMES_LONGER * ended)
 
 
 def check_same_clock(frames: Frames, turns: Sequence[Turn], name: str) -> None:

@@ -123,6 +123,9 @@ def test_a_label_that_may_be_speech_is_asked_about(line):
             "",
         ),
         ("Interviewer: Orla\nParticipant: Teo\n\n", ""),
+        ("Participant: 014 | Date: 3 May | PHQ-9 total: 17\n\n", ""),
+        ("Participant: Female, aged 34, PHQ-9 of 17.\n", ""),
+        ("Patient: 34-year-old woman with severe depression.\nDate: 3 May\n\n", ""),
         ("Participant: 014 (PHQ-9 = 17)\n\n", ""),
         ("Patient: Teo Marsh, 34, severe\nDoctor: Orla Finch\n\n", ""),
         ("", "\nInterviewer notes: I think this is severe.\nRefer on."),
@@ -242,6 +245,16 @@ def test_an_interjection_takes_none_of_the_participants_words(aside):
 @pytest.mark.parametrize("heading", ["## Mood", "SECTION 2: MOOD", "Page 2 of 3", "[laughter]", "Teo left the meeting"])
 def test_a_line_between_turns_that_nobody_said(heading):
     assert said(read_interview(talk().replace("\nInterviewer: Do", f"\n\n{heading}\n\nInterviewer: Do"))) == CLEAN
+
+
+def test_an_unpunctuated_opening_is_no_header():
+    with pytest.raises(UnclearSpeakers, match="'Nights'"):
+        read_interview("Doctor: how are you\nPatient: bad\nNights: awful\nDoctor: why\nPatient: work")
+
+
+def test_a_monologue_may_start_each_line_with_a_topic():
+    lines = ["Mornings: awful.", "Nights: worse."]
+    assert read_interview("\n".join(lines), ReadOptions(participant_only=True)).texts == lines
 
 
 def test_speech_above_the_first_label_is_no_header():
