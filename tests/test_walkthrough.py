@@ -49,7 +49,8 @@ def walked(tmp_path_factory):
 
 
 def test_no_name_or_town_reaches_the_server_or_any_output(walked):
-    assert walked.server.answered and not any(IDENTIFIERS.search(prompt_of(body)) for body in walked.server.answered)
+    sent = " ".join(map(prompt_of, walked.server.answered))
+    assert "[NAME_1]" in sent and not IDENTIFIERS.search(sent) and not re.search("simulated-|arm_1", sent)
     written = [
         path for path in walked.before if path.parts[0] == "runs" and path.suffix in (".html", ".json", ".csv", ".md")
     ]
