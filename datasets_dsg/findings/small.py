@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.scales import ITEMS
 from modeling_dsg.store import Store, digest
 
-from .network import ENCODER, ENCODER_REVISION, VERDICTS, Head, Layout, encode
-from .statements import Statement
+from .network import ENCODER, ENCODER_REVISION, NOTHING, VERDICTS, Head, Layout, encode
+from .statements import Statement, without_lead_in
 
 WEIGHTS = Path(__file__).with_name("small.safetensors")
 # (statements, items, verdicts)
@@ -81,8 +82,10 @@ class SmallFinder:
     @torch.no_grad()
     def _read(self, said: Sequence[Statement]) -> Tensor:
         encoder, tokenizer, head = self._models
-        layout = Layout.of([said])
-        return head(encode(encoder, tokenizer, layout.texts), layout).exp()
+        layout = Layout.of([said, [replace(own, question=without_lead_in(own.question)) for own in said]])
+        whole, brief = head(encode(encoder, tokenizer, layout.texts), layout).exp().chunk(2)
+        # A lead-in blurs what a bare no denies, but may also be all that names the topic.
+        return torch.where(brief[..., [NOTHING]] < 0.5, brief, whole)
 
 
 @cache

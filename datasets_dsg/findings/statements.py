@@ -17,6 +17,7 @@ from ..languages.sentences import sentences
 LONGEST_SENTENCE = 34
 WINDOW = 22
 QUESTION_UNITS = 36
+LEAD_IN_UNITS = 24
 _UNIT = re.compile(rf"{HAN.pattern}{{1,2}}[^\w\s]*|[^\s\u3400-\u9fff]{{1,24}}")
 _TRANSCRIBERS_TAG = re.compile(r"</?[A-Z_]+/?>")
 
@@ -45,6 +46,15 @@ def last_words(question: str) -> str:
     """What is answered is the end of a long question."""
     starts = [unit.start() for unit in _UNIT.finditer(question)]
     return question[starts[-QUESTION_UNITS] :] if len(starts) > QUESTION_UNITS else question
+
+
+def without_lead_in(question: str) -> str:
+    """From the last sentence that asks, and as many before it as are short."""
+    pieces = sentences(question)
+    first = max((n for n, piece in enumerate(pieces) if piece.rstrip().endswith(("?", "？"))), default=0)
+    while first and len(_UNIT.findall("".join(pieces[first - 1 :]))) <= LEAD_IN_UNITS:
+        first -= 1
+    return "".join(pieces[first:])
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

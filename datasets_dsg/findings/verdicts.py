@@ -18,6 +18,9 @@ ITEM_THRESHOLD = 0.5
 CERTAIN = 0.8
 # Below this chance the flag is `possible`, whatever the talk would be about.
 CLEAR = 0.7
+# One misreading is likely among many statements. So the odds that a lone one needs grow with their number, past this.
+FEW_STATEMENTS = 10
+ALWAYS_CLEAR = 0.96
 _MEANINGS: dict[int, tuple[Status, Time]] = {
     REPORTED: ("reported", "now"),
     DENIED: ("denied", "now"),
@@ -34,20 +37,27 @@ def _item_findings(said: Sequence[Statement], chances: Chances, item: str) -> It
             yield Finding(*astuple(said[index].place), item, *meaning, round(float(chances[index, verdict]), 3))
 
 
-def _level(chances: Chances) -> Level:
+def _clear_from(flag_chances: Chances) -> float:
+    is_lone = (flag_chances >= CLEAR).sum() < 2
+    odds = CLEAR / (1 - CLEAR) * (max(1, len(flag_chances) / FEW_STATEMENTS) if is_lone else 1)
+    return min(odds / (1 + odds), ALWAYS_CLEAR)
+
+
+def _level(chances: Chances, clear: float) -> Level:
     present = chances[REPORTED] + chances[URGENT]
     if chances[PAST] > max(present, chances[POSSIBLE]):
         return "past"
-    if present < CLEAR:
+    if present < clear:
         return "possible"
     return "urgent" if chances[URGENT] > chances[REPORTED] else "thoughts"
 
 
 def _self_harm_findings(said: Sequence[Statement], chances: Chances, thresholds: Sequence[float]) -> Iterator[Finding]:
+    clear = _clear_from(chances[:, PAST:].sum(1))
     for statement, own, threshold in zip(said, chances, thresholds, strict=True):
         place, chance = astuple(statement.place), float(own[PAST:].sum())
         if chance >= threshold:
-            time: Time = "past" if (level := _level(own)) == "past" else "now"
+            time: Time = "past" if (level := _level(own, clear)) == "past" else "now"
             yield Finding(*place, "self_harm", "reported", time, round(chance, 3), level)
         elif own[DENIED] >= ITEM_THRESHOLD:
             yield Finding(*place, "self_harm", "denied", "now", round(float(own[DENIED]), 3))

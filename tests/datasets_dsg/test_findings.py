@@ -93,6 +93,25 @@ def test_the_self_harm_flag(question, answer, raised):
     assert all(own.turn == 41 for own in findings.flagged)
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Now, sorry to ask this, I have to ask it of anyone who is anxious. Have you thought about harming yourself?",
+        "I need to ask about any thoughts of killing yourself or hurting yourself in the past two weeks. "
+        "Is that something that has come up for you at all?",
+    ],
+)
+def test_a_yes_after_a_long_lead_in_is_flagged(question):
+    assert read((question, "Yes.")).flag == "raised"
+
+
+def test_a_no_after_a_long_lead_in_is_a_denial():
+    lead_in = "Thanks for telling me about the trouble at work, that sounds hard. I ask everybody this next one."
+    assert statuses(read((f"{lead_in} Have you felt that you would be better off dead?", "No."))) == {
+        "self_harm": "denied"
+    }
+
+
 def test_short_exchanges_get_the_right_flag():
     right = {row["id"]: row["right"].split(" or ") for row in read_csv(EXCHANGES)}
     exchanges = interviews_of(TableBuilder(EXCHANGES, scale="phq9").build())

@@ -60,7 +60,10 @@ def rebuild(human_labels: Path, work: Path) -> None:
     }
 
     _stage(learner, work / "all.safetensors", first, partial(learner.learn_posts, posts, dialogues))
-    save_file(learner.tensors(), WEIGHTS, {"flag_thresholds": json.dumps(thresholds)})
+    # Each fit has false alarms of its own, which their mean mostly lacks.
+    fits = [load_file(path) for path in [*sorted(work.glob("fold-*.safetensors")), work / "all.safetensors"]]
+    mean = {name: torch.stack([own[name].float() for own in fits]).mean(0).half() for name in fits[0]}
+    save_file(mean, WEIGHTS, {"flag_thresholds": json.dumps(thresholds)})
 
 
 if __name__ == "__main__":

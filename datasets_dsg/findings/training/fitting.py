@@ -35,7 +35,7 @@ Batch = tuple[list[Dialogue], list[Post]]
 
 
 class LowRank(nn.Module):
-    """A frozen layer plus a trained change of low rank (Hu et al., arXiv:2106.09685)."""
+    """A frozen layer plus a trained change of low rank (LoRA)."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
