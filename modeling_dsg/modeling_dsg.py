@@ -217,8 +217,8 @@ class DsgModel(DsgPreTrainedModel):
         return self.in_points(outputs) if stage == "score" else outputs, gates
 
     def _screened(self, networks: Mapping[str, Tensor], inputs: Inputs) -> Tensor:
-        is_calibrated = self.blend is not None and "score" in networks
-        return (self.blend(networks, inputs) if is_calibrated else networks)["screening"].argmax(1).bool()
+        outputs = self.blend(networks, inputs) if self.blend and "score" in networks else networks
+        return outputs["screening"].argmax(1).bool()
 
     def _margins(self, inputs: Inputs, scores: Tensor) -> Tensor:
         """(2, B): how far each interval reaches below its estimate, and above."""

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from datasets_dsg.splits import person_folds
 from modeling_dsg import DsgConfig, DsgError, DsgModel
+from modeling_dsg.blend import Blend
 from modeling_dsg.ragged import Inputs, has_input
 
 from ..checkpoint.applicability import FEWEST_PEOPLE
@@ -124,7 +125,7 @@ class Fit:
             if "screening" in waiting:
                 self.screened_positive = waiting["screening"].argmax(1).bool()
             if self.model.blend and estimates is not None:
-                self._calibrate(waiting, estimates[0])
+                self._calibrate(self.model.blend, waiting, estimates[0])
                 waiting = {}
         assert estimates is not None
         estimates = estimates.clip(scale.min_score, scale.max_score)
@@ -177,14 +178,14 @@ class Fit:
         self.network_shares["score"], self.parts = blended.network_share, blended.parts
         return blended.estimates
 
-    def _calibrate(self, logits: dict[str, Tensor], estimates: Floats) -> None:
+    def _calibrate(self, blend: Blend, logits: dict[str, Tensor], estimates: Floats) -> None:
         for stage, own in logits.items():
-            calibrated, share = calibrate(self.model.blend, stage, own, estimates, self.examples.scores)
+            calibrated, share = calibrate(blend, stage, own, estimates, self.examples.scores)
             self.network_shares[stage] = share
             if stage == "screening":
                 self.screened_positive = calibrated.argmax(1).bool().to(own.device)
 
-    def _margins(self, estimates: Floats) -> dict[str, list[list[float]]]:
+    def _margins(self, estimates: Floats) -> dict[str, Any]:
         margins = {}
         for subset, estimate in zip(self.subsets, estimates, strict=True):
             rows = np.all([has_input(self.inputs, name) for name in subset], 0) & np.isfinite(estimate)
