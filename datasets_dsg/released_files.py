@@ -25,7 +25,7 @@ _BEGINNINGS = {
     ),
     "ablations.csv": (r"table,row,seeds,simulated,", ("ablations.md",)),
     "screen.csv": (r"id,self_harm,self_harm_level,estimate,low,high,item_interest,", ()),
-    ".run.json": ("", ()),
+    ".run.json": (r'\{"digest": "\w{32}", "reports"', ()),
 }
 
 

@@ -13,6 +13,7 @@ from datasets_dsg.finding import Findings
 from datasets_dsg.findings import Finder
 from datasets_dsg.folder import read_manifest
 from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.outputs import OutputFolder
 from dsg import Assessment, DsgError
 from dsg.checkpoint import Checkpoint
 from tests.support.helpers import ROOT, dsg, finish, read_csv, rows_by_id, served_by, start, write
@@ -143,6 +144,13 @@ def test_a_users_own_file_is_never_replaced(name, study, quick, tmp_path):
     assert own.read_text() == "mine" and not (tmp_path / "model").exists()
 
 
+def test_two_commands_never_write_to_one_folder(study, run, quick, tmp_path):
+    training = ["train", run / "data", "--preset", "tiny", "--epochs", 1]
+    with OutputFolder(tmp_path / "out"):
+        for command in (["run", study, *quick], ["screen", study], ["prepare", study], training):
+            assert "Another DSG command is writing" in dsg(*command, "--out", tmp_path / "out", fails=True)
+
+
 def test_a_run_never_replaces_its_source(quick, tmp_path):
     table = cohort(tmp_path / "predictions.csv")
     before = table.read_bytes()
@@ -181,6 +189,7 @@ def test_a_run_reads_its_dataset_once_and_predicts_once(study, own_run, quick, m
 
     count(pyarrow.parquet, "read_table"), count(Checkpoint, "predict")
     (own_run / "metrics.json").unlink()
+    write(own_run / ".run.json", '{"dig')
     dsg("run", study, "--out", own_run, *quick)
     assert calls == {"read_table": len(read_manifest(own_run / "data").splits), "predict": 1}
 
