@@ -28,7 +28,7 @@ from dsg.training.job import TrainingJob
 from dsg.training.options import TrainOptions
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.store import digest
-from tests.support.helpers import EMBEDDER, LLM, comparable, write
+from tests.support.helpers import EMBEDDER, LLM, comparable, split_numbers, write
 from tests.support.reports import assessment, interview, said, scored
 
 RECORDED = Path(__file__).with_name("step_outputs.json")
@@ -139,8 +139,7 @@ def report_page(*_):
 )
 def test_an_output_changes_only_with_its_version(step, tmp_path, request, empty_cache):
     key, output = step(tmp_path, request)
-    numbers = []
-    words = json.loads(json.dumps(output, sort_keys=True), parse_float=lambda text: numbers.append(float(text)))
+    words, numbers = split_numbers(output)
     now = {"version": key, "words": digest(words), "numbers": [round(number, 3) for number in numbers]}
     recorded = json.loads(RECORDED.read_text()) if RECORDED.exists() else {}
     before = recorded.get(step.__name__, {})

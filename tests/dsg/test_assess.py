@@ -9,7 +9,7 @@ from datasets_dsg.findings import Finder
 from dsg import Assessment, Assessor, DsgError
 from dsg.checkpoint import Checkpoint
 from dsg.pipeline import DepressionAssessmentPipeline
-from tests.support.helpers import dsg, interrupt, read_csv, rows_by_id, served_by, write
+from tests.support.helpers import dsg, interrupt, read_csv, rows_by_id, served_by, split_numbers, write
 from tests.support.openai_api import completion
 
 WORRYING = """Interviewer: How are you sleeping?
@@ -56,8 +56,11 @@ def test_assess_and_the_pipeline_equal_evaluate(assess, run, study, steady_serve
         "depression-assessment", model=str(run / "model"), llm="openai:stand-in", base_url=steady_server.url
     )
     assert isinstance(assessor, DepressionAssessmentPipeline)
-    assert assessor(str(study / rows[0]["id"])) == reports[rows[0]["id"]]
-    assert assessor([study / row["id"] for row in rows]) == [reports[row["id"]] for row in rows]
+    words, numbers = split_numbers(
+        [assessor(str(study / rows[0]["id"])), *assessor([study / row["id"] for row in rows])]
+    )
+    written = split_numbers([reports[row["id"]] for row in (rows[0], *rows)])
+    assert words == written[0] and numbers == pytest.approx(written[1], abs=1e-4)
 
 
 def test_a_contribution_is_what_leaving_the_input_out_changes(assess, study):

@@ -254,7 +254,7 @@ def test_a_full_disk_gives_one_message_and_leaves_no_half_file(tmp_path):
         (["prepare", ".", "--out", "x"], "has no labels table"),
         (["summarize", "."], "not a DSG dataset"),
         (["train", ".", "--out", "x"], "not a DSG dataset"),
-        (["evaluate", ".", ".", "--out", "x"], "not a DSG dataset"),
+        (["evaluate", ".", ".", "--out", "x"], "not a trained DSG model"),
         (["assess", "a.txt", "--model", ".", "--out", "x"], "not a trained DSG model"),
         (["assess", "a/talk.txt", "b/Talk.vtt", "--out", "x"], "would both be written"),
         (["screen", "absent.csv", "--out", "x"], "absent.csv does not exist"),

@@ -1,6 +1,7 @@
 import contextlib
 import csv
 import io
+import json
 import os
 import socket
 import subprocess
@@ -79,6 +80,12 @@ def rows_by_id(data):
 def comparable(data):
     rows = rows_by_id(data).items()
     return {name: row | {"audio": row["audio"].tolist(), "video": row["video"].tolist()} for name, row in rows}
+
+
+def split_numbers(value):
+    """Its JSON without the fractions, and those, which may differ slightly between batches and machines."""
+    numbers = []
+    return json.loads(json.dumps(value, sort_keys=True), parse_float=lambda text: numbers.append(float(text))), numbers
 
 
 def read_csv(path):
