@@ -21,7 +21,7 @@ from .statements import Statement, statements
 from .verdicts import findings_from, with_flags_of
 
 # Raise this when the same models would give other findings: after a change of prompts, thresholds or statements.
-VERSION = 2
+VERSION = 3
 # For the instructions around a passage.
 INSTRUCTION_TOKENS = 500
 MIN_PASSAGE_TOKENS = 128

@@ -27,15 +27,15 @@ def _log_odds(chance: Any) -> Any:
 
 
 def _point(
-    material: str, task: str, openings: Sequence[str], passage: Passage
+    material: str, openings: Sequence[tuple[str, str]], passage: Passage
 ) -> Conversation[list[NDArray[np.float64]] | None]:
-    """For each opening, the chance of each of the passage's labels: first of its letter, and then of its digit."""
+    """For each task and opening, the chance of each of the passage's labels: first of its letter, and then of its digit."""
     by_letter: dict[str, list[str]] = {}
     for label in passage.statements:
         by_letter.setdefault(label[0], []).append(label)
 
-    def choose(choices: Sequence[tuple[str, Sequence[str]]]) -> Conversation[list[Any]]:
-        open_choices = [Request("choice", material, task, start, tuple(own)) for start, own in choices if len(own) > 1]
+    def choose(choices: Sequence[tuple[tuple[str, str], Sequence[str]]]) -> Conversation[list[Any]]:
+        open_choices = [Request("choice", material, *start, tuple(own)) for start, own in choices if len(own) > 1]
         replies = iter((yield open_choices))
         return [next(replies) if len(own) > 1 else [1.0] for _, own in choices]
 
@@ -57,8 +57,9 @@ def _point(
 def _read(passage: Passage, small: Chances) -> Conversation[Chances | None]:
     """`small` and the result cover this passage's statements."""
     prompts = PROMPTS["local"]
-    material, task, lines = prompts["preamble"] + passage.text, prompts["task"], [prompts[item] for item in ITEMS]
-    replies = yield [Request("choice", material, task, heading, tuple(answers)) for heading, *answers in lines]
+    material = prompts["preamble"] + passage.text
+    lines = [(prompts.get(f"{item}_task", prompts["task"]), *prompts[item]) for item in ITEMS]
+    replies = yield [Request("choice", material, task, heading, tuple(answers)) for task, heading, *answers in lines]
     if None in replies:
         return None
     impaired, normal, unknown = np.array(replies).T
@@ -67,8 +68,11 @@ def _read(passage: Passage, small: Chances) -> Conversation[Chances | None]:
 
     cited = [(item, REPORTED) for item in np.flatnonzero(reported >= ITEM_THRESHOLD)]
     cited += [(item, DENIED) for item in np.flatnonzero(((reported < ITEM_THRESHOLD) & (normal > unknown))[:SELF_HARM])]
-    openings = [f"{lines[item][0]} {lines[item][1 + (said == DENIED)]}, {prompts['citation']}" for item, said in cited]
-    if (pointers := (yield from _point(material, task, openings, passage))) is None:
+    openings = []
+    for item, verdict in cited:
+        task, heading, *answers = lines[item]
+        openings.append((task, f"{heading} {answers[int(verdict == DENIED)]}, {prompts['citation']}"))
+    if (pointers := (yield from _point(material, openings, passage))) is None:
         return None
 
     # The small model's other statements stay, as far as they agree with the verdict.

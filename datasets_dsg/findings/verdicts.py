@@ -14,6 +14,8 @@ from .small import Chances
 from .statements import Statement
 
 ITEM_THRESHOLD = 0.5
+# The past changes no status, so it needs less.
+PAST_THRESHOLD = 0.4
 # A report outranks a denial, unless the denial is the more certain and the report has less than this chance.
 CERTAIN = 0.8
 # Below this chance the flag is `possible`, whatever the talk would be about.
@@ -30,7 +32,10 @@ _MEANINGS: dict[int, tuple[Status, Time]] = {
 
 def _item_findings(said: Sequence[Statement], chances: Chances, item: str) -> Iterator[Finding]:
     """`chances` is (statements, verdicts)."""
-    needed = dict.fromkeys(_MEANINGS, ITEM_THRESHOLD)
+    # A symptom whose time is in doubt is at least shown as past, if that is the likelier.
+    chances = chances.copy()
+    chances[:, PAST] += chances[:, REPORTED] * (chances[:, PAST] > chances[:, REPORTED])
+    needed = {DENIED: ITEM_THRESHOLD, PAST: PAST_THRESHOLD}
     needed[REPORTED] = max(ITEM_THRESHOLD, min(CERTAIN, chances[:, DENIED].max(initial=0)))
     for verdict, meaning in _MEANINGS.items():
         for index in np.flatnonzero(chances[:, verdict] >= needed[verdict]):
@@ -56,7 +61,8 @@ def _self_harm_findings(said: Sequence[Statement], chances: Chances, thresholds:
     clear = _clear_from(chances[:, PAST:].sum(1))
     for statement, own, threshold in zip(said, chances, thresholds, strict=True):
         place, chance = astuple(statement.place), float(own[PAST:].sum())
-        if chance >= threshold:
+        # A threshold may be so low that a plain denial passes it.
+        if chance >= threshold and own[DENIED] < CERTAIN:
             time: Time = "past" if (level := _level(own, clear)) == "past" else "now"
             yield Finding(*place, "self_harm", "reported", time, round(chance, 3), level)
         elif own[DENIED] >= ITEM_THRESHOLD:

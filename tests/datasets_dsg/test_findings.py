@@ -190,9 +190,8 @@ def test_passages_show_every_word_once_and_nobody_can_forge_a_label():
 
 def served(server, *findings):
     keys = ("statement", "item", "verdict")
-    server.reply = lambda body: completion(
-        json.dumps({"findings": [dict(zip(keys, f, strict=True)) for f in findings]})
-    )
+    reply = {"findings": [dict(zip(keys, own, strict=True)) for own in findings]}
+    server.reply = lambda body: completion(json.dumps(reply))
     return Finder(LLMOptions("openai:stand-in", base_url=server.url))
 
 

@@ -12,58 +12,56 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
-from ..network import flag_odds
-from ..small import WEIGHTS
-from .dialogues import COUNTERWEIGHTS, read_dialogues
+from ..network import PAST, SELF_HARM
+from ..small import WEIGHTS, SmallFinder
+from .dialogues import COUNTERWEIGHTS, DRILLS, read_dialogues
 from .fitting import Learner
-from .human_labels import FOLDS, Post, read_posts
+from .human_labels import FOLDS, read_posts
 
 # Each language's threshold catches this share of its held-out mentions.
-RECALL = {"en": 0.955, "zh": 0.965}
+RECALL = {"en": 0.955, "zh": 0.97}
 COUNTERWEIGHT_REPEATS = 5
 
 
-def _stage(learner: Learner, path: Path, start: Path | None, learn: Callable[[], None]) -> None:
-    """Leave the learner with the weights of this stage, which is trained unless its file is there."""
+def _stage(learner: Learner, path: Path, start: Path | None, learn: Callable[[], None]) -> Path:
+    """Train from the weights in `start` into `path`, unless that is there."""
     if not path.exists():
         if start:
             learner.restore(load_file(start))
         learn()
         save_file(learner.tensors(), path)
-    learner.restore(load_file(path))
+    return path
 
 
-@torch.no_grad()
-def _flag_chances(learner: Learner, posts: Sequence[Post]) -> list[float]:
-    learner.head.eval()
-    return [float(flag_odds(own).max().sigmoid()) for own in learner.read([post.statements for post in posts])]
+def _mean(paths: Sequence[Path]) -> dict[str, Tensor]:
+    """Each fit has errors of its own, which the mean of their weights mostly lacks."""
+    fits = list(map(load_file, paths))
+    return {name: torch.stack([own[name].float() for own in fits]).mean(0).half() for name in fits[0]}
 
 
 def rebuild(human_labels: Path, work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
     learner, dialogues, posts = Learner(), read_dialogues(), read_posts(human_labels)
-    first = work / "dialogues.safetensors"
-    _stage(learner, first, None, partial(learner.learn_dialogues, dialogues))
+    first = _stage(learner, work / "dialogues.safetensors", None, partial(learner.learn_dialogues, dialogues))
 
     dialogues += COUNTERWEIGHT_REPEATS * read_dialogues(COUNTERWEIGHTS)
-    folds, held_out = np.array([post.fold for post in posts]), np.zeros(len(posts))
-    for fold in range(FOLDS):
-        learn = partial(learner.learn_posts, [post for post in posts if post.fold != fold], dialogues)
-        _stage(learner, work / f"fold-{fold}.safetensors", first, learn)
-        held_out[folds == fold] = _flag_chances(learner, [post for post in posts if post.fold == fold])
-    thresholds = {
-        language: float(
-            np.quantile(held_out[[post.mention and post.language == language for post in posts]], 1 - recall)
-        )
-        for language, recall in RECALL.items()
-    }
+    folds = [work / f"fold-{fold}.safetensors" for fold in range(FOLDS)]
+    held_out: dict[str, list[float]] = {language: [] for language in RECALL}
+    for fold, path in enumerate(folds):
+        others = [post for post in posts if post.fold != fold]
+        learn = partial(learner.learn_posts, others, dialogues)
+        second = _stage(learner, work / f"posts-{fold}.safetensors", first, learn)
+        learn = partial(learner.learn_drills, read_dialogues(DRILLS), others, dialogues)
+        # Taken whole, the drills make it deaf to answers that are oblique.
+        save_file(_mean([second, _stage(learner, work / f"drills-{fold}.safetensors", second, learn)]), path)
+        finder = SmallFinder(path)
+        for post in (post for post in posts if post.fold == fold and post.mention):
+            held_out[post.language].append(finder.chances(post.statements)[:, SELF_HARM, PAST:].sum(1).max())
 
-    _stage(learner, work / "all.safetensors", first, partial(learner.learn_posts, posts, dialogues))
-    # Each fit has false alarms of its own, which their mean mostly lacks.
-    fits = [load_file(path) for path in [*sorted(work.glob("fold-*.safetensors")), work / "all.safetensors"]]
-    mean = {name: torch.stack([own[name].float() for own in fits]).mean(0).half() for name in fits[0]}
-    save_file(mean, WEIGHTS, {"flag_thresholds": json.dumps(thresholds)})
+    thresholds = {language: float(np.quantile(held_out[language], 1 - share)) for language, share in RECALL.items()}
+    save_file(_mean(folds), WEIGHTS, {"flag_thresholds": json.dumps(thresholds)})
 
 
 if __name__ == "__main__":

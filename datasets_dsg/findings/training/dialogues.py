@@ -21,6 +21,8 @@ from ..statements import LONGEST_SENTENCE, Statement, last_words, readable
 DIALOGUES = Path(__file__).with_name("dialogues")
 # Posts from a suicide forum teach that any talk of tablets is a plan. These are learnt beside them, against that.
 COUNTERWEIGHTS = Path(__file__).with_name("counterweights")
+# The same symptoms as past, present and somebody else's, and answers that miss the question. These are learnt last.
+DRILLS = Path(__file__).with_name("drills")
 _SUFFIXES = {"+": REPORTED, "-": DENIED, "<": PAST}
 _HARM = {name: [index] for index, name in enumerate(VERDICTS)} | {
     "thoughts": [REPORTED],

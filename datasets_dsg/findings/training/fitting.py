@@ -1,4 +1,4 @@
-"""Fine-tunes the encoder and the head: first on the dialogues, and then on the human-labelled posts beside them."""
+"""Fine-tunes the encoder and the head: on the dialogues, then on the human-labelled posts, and last on drills."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
@@ -25,12 +25,16 @@ POST_EPOCHS = {"en": 2, "zh": 3}
 POSTS_PER_BATCH = 20
 # Dialogues stay in every batch, or what only they teach would be lost.
 STATEMENTS_BESIDE_POSTS = 26
+DRILL_EPOCHS = 2
+DRILLS_PER_BATCH = 16
+POSTS_BESIDE_DRILLS = 6
 # One post counts as much as this many of the dialogues' statements.
 POST_WEIGHT = 2.0
 URGENCY_WEIGHT = 0.3
 # For the encoder's changes, the head, and the weights of single words.
 DIALOGUE_RATES = (6e-4, 1e-3, 0.0)
 POST_RATES = (4e-4, 1e-4, 1.5)
+DRILL_RATES = (3e-4, 2e-4, 0.0)
 Batch = tuple[list[Dialogue], list[Post]]
 
 
@@ -113,6 +117,12 @@ class Learner:
         starts = range(0, len(order), POSTS_PER_BATCH)
         beside = (batch for _ in count() for batch in _dialogue_batches(dialogues, STATEMENTS_BESIDE_POSTS, random))
         self._descend([(next(beside), order[start : start + POSTS_PER_BATCH]) for start in starts], POST_RATES)
+
+    def learn_drills(self, drills: Sequence[Dialogue], posts: Sequence[Post], dialogues: Sequence[Dialogue]) -> None:
+        random = Random(2)
+        drilled = [batch for _ in range(DRILL_EPOCHS) for batch in _dialogue_batches(drills, DRILLS_PER_BATCH, random)]
+        beside = _dialogue_batches(dialogues, DRILLS_PER_BATCH, random)
+        self._descend([(own + next(beside), random.sample(posts, POSTS_BESIDE_DRILLS)) for own in drilled], DRILL_RATES)
 
     def _loss(self, dialogues: Sequence[Dialogue], posts: Sequence[Post]) -> Tensor:
         read = self.read([*(own.statements for own in dialogues), *(own.statements for own in posts)])
