@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from modeling_dsg.scales import ITEMS
 
 from ..llm import Conversation, Request
-from .network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM, URGENT
+from .network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM
 from .passages import PROMPTS, Passage
 from .small import Chances
 from .verdicts import ITEM_THRESHOLD
@@ -63,7 +63,8 @@ def _read(passage: Passage, small: Chances) -> Conversation[Chances | None]:
     if None in replies:
         return None
     impaired, normal, unknown = np.array(replies).T
-    suspected = small[..., REPORTED] + small[..., URGENT]
+    # What the small model finds unclear is for the LLM to settle.
+    suspected = small[..., REPORTED:].sum(2)
     reported = expit(_log_odds(impaired) + SMALL_WEIGHT * _log_odds(suspected.max(0)) + OFFSET)
 
     cited = [(item, REPORTED) for item in np.flatnonzero(reported >= ITEM_THRESHOLD)]

@@ -216,7 +216,8 @@ def test_from_adapts_a_model_to_new_people(data, other_data, dataset, trained, t
     assert not (tmp_path / "refused").exists()
 
 
-def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(data, other_data, trained, steady_server, tmp_path
+def test_what_trainer_saves_loads_in_the_pipeline_without_the_old_interval(
+    data, other_data, trained, steady_server, tmp_path
 ):
     model, processor = AutoModel.from_pretrained(trained), AutoProcessor.from_pretrained(trained)
     rows = load_dataset(str(data), split="train").take(12)
