@@ -29,7 +29,7 @@ def _log_odds(chance: Any) -> Any:
 def _point(
     material: str, openings: Sequence[tuple[str, str]], passage: Passage
 ) -> Conversation[list[NDArray[np.float64]] | None]:
-    """For each task and opening, the chance of each of the passage's labels: first of its letter, and then of its digit."""
+    """For each task and opening, the chance of each label: first of its letter, and then of its digit."""
     by_letter: dict[str, list[str]] = {}
     for label in passage.statements:
         by_letter.setdefault(label[0], []).append(label)
