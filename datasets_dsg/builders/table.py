@@ -1,6 +1,6 @@
 """The table format: one file that holds ids, scores and text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,13 +8,14 @@ from modeling_dsg.errors import DsgError
 
 from .. import limits
 from ..interview import Interview
+from ..languages.identify import count_words
 from ..options import ReadOptions
-from ..readers.cells import key
+from ..readers.cells import key, may_be_speech
 from ..readers.cues import Transcript
 from ..readers.dialogue import read_cells
 from ..readers.files import File
 from ..readers.labels import is_label_column, read_labels
-from ..readers.tables import Row, read_table
+from ..readers.tables import Row, Table, read_table
 from ..readers.times import time_columns
 from ..readers.transcript_columns import TranscriptColumns, find_speaker_column, named_text_columns
 from ..readers.turns import to_interview
@@ -67,7 +68,19 @@ class TableBuilder(InterviewBuilder):
             read = partial(_read, columns, rows, f"{label.place} (id {name})") if has_words else None
             entries.append(Entry(label, read, fault=labels.faults.get(name, "")))
         entries = without_empty_visits(entries, labels.notes)
+        labels.notes.extend(_unread_sentences(table, [*texts, speaker], options))
         return Contents(labels.columns.scores.scale, entries, [self.source], labels.notes)
+
+
+def _unread_sentences(table: Table, taken: Sequence[int | None], options: ReadOptions) -> Iterator[str]:
+    """They may be a clinician's notes or the participant's own answers, and only the user knows which."""
+    for column, name in enumerate(table.header):
+        cells = [row[column] for row in table.rows]
+        if column not in taken and not is_label_column(name, options) and any(map(may_be_speech, cells)):
+            yield (
+                f"Not read, and not checked for self-harm: {sum(map(count_words, cells)):,.0f} words in column "
+                f"{column + 1}. If they are the participant's, name it too with --text-columns."
+            )
 
 
 def _read(columns: TranscriptColumns, rows: Sequence[Row], place: str, options: ReadOptions) -> Interview:

@@ -186,3 +186,9 @@ def test_prepare_keeps_out_of_other_folders_and_lists_who_was_left_out(tmp_path)
     assert readme.read_text() == "Mine"
     assert "--exclude: b" in dsg("prepare", source, "--out", tmp_path / "data", "--exclude", "b")
     assert list(rows_by_id(tmp_path / "data")) == ["a"]
+
+
+def test_sentences_in_a_column_that_is_not_read_are_counted(tmp_path):
+    table = write(tmp_path / "t.csv", "id,phq8,text,site,answer\na,3,Hello.,North,I want to stop living.\n")
+    (note,) = TableBuilder(table).list_contents().notes
+    assert "5 words in column 5" in note and "living" not in note
