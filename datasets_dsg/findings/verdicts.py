@@ -30,6 +30,10 @@ _MEANINGS: dict[int, tuple[Status, Time]] = {
 }
 
 
+def _at(statement: Statement) -> tuple[int, int, int]:
+    return statement.place.turn, statement.place.start, statement.place.end
+
+
 def _item_findings(said: Sequence[Statement], chances: Chances, item: str) -> Iterator[Finding]:
     """`chances` is (statements, verdicts)."""
     # A symptom whose time is in doubt is at least shown as past, if that is the likelier.
@@ -38,8 +42,8 @@ def _item_findings(said: Sequence[Statement], chances: Chances, item: str) -> It
     needed = {DENIED: ITEM_THRESHOLD, PAST: PAST_THRESHOLD}
     needed[REPORTED] = max(ITEM_THRESHOLD, min(CERTAIN, chances[:, DENIED].max(initial=0)))
     for verdict, meaning in _MEANINGS.items():
-        for index in np.flatnonzero(chances[:, verdict] >= needed[verdict]):
-            yield Finding(*astuple(said[index].place), item, *meaning, round(float(chances[index, verdict]), 3))
+        for index in np.flatnonzero(chances[:, verdict] >= needed[verdict]).tolist():
+            yield Finding(*_at(said[index]), item, *meaning, round(float(chances[index, verdict]), 3))
 
 
 def _clear_from(flag_chances: Chances) -> float:
@@ -60,7 +64,7 @@ def _level(chances: Chances, clear: float) -> Level:
 def _self_harm_findings(said: Sequence[Statement], chances: Chances, thresholds: Sequence[float]) -> Iterator[Finding]:
     clear = _clear_from(chances[:, PAST:].sum(1))
     for statement, own, threshold in zip(said, chances, thresholds, strict=True):
-        place, chance = astuple(statement.place), float(own[PAST:].sum())
+        place, chance = _at(statement), float(own[PAST:].sum())
         # A threshold may be so low that a plain denial passes it.
         if chance >= threshold and own[DENIED] < CERTAIN:
             time: Time = "past" if (level := _level(own, clear)) == "past" else "now"

@@ -129,8 +129,8 @@ class Assessor:
         for case in cases:
             summaries = case.interview.summaries
             if summaries and summaries.summary_problem and not self.keep_failed:
-                problem = f"The LLM failed ({summaries.summary_problem}). Run again, or pass --keep-failed."
-                case.fail(DsgError(problem), "llm_failed")
+                message = f"The LLM failed ({summaries.summary_problem}). Run again, or pass --keep-failed."
+                case.fail(DsgError(message), "llm_failed")
         progress("score")
         self._score([case for case in cases if not case.withheld])
 
