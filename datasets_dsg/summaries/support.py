@@ -13,8 +13,8 @@ from ..summary import Sentence, Verdict
 from .prompts import Prompts, fill
 from .schemas import closed_object
 
-# A local model's chance that there is no mistake. It leans towards saying so.
-MIN_SUPPORT = 2 / 3
+# A local model's chance that there is no mistake. A higher bar hides true sentences as often as false ones.
+MIN_SUPPORT = 0.2
 FEWEST_WORDS = 2
 _QUOTATION = re.compile(r'["“「]([^"“”「」]*)["”」]|(?<!\w)[\'‘](.+?)[\'’](?!\w)')
 _NUMBER = re.compile(r"(?<!PHQ-)(?<!PHQ)\d+(?:\.\d+)?")

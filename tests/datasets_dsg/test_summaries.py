@@ -2,7 +2,9 @@
 
 import json
 import re
+import tomllib
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -227,6 +229,16 @@ def test_a_calibration_maps_the_items_that_are_not_denied():
     ones = ratings.Ratings(np.eye(5)[[1] * 9], [], 9.0)
     on_phq9, on_phq8 = (estimate.estimate_from(ones, LOW.findings, own, "llm", calibration) for own in ("phq9", "phq8"))
     assert on_phq9 == estimate.Estimate("llm", 16, "", 11, 20, "answers", 50, 4.0) and on_phq8.score == 15
+
+
+def test_the_shipped_calibration_holds_only_for_the_weights_and_prompts_that_were_measured():
+    name, prompts = "HuggingFaceTB/SmolLM3-3B", load_prompts()
+    revision = tomllib.loads(estimate.CALIBRATIONS.read_text("utf-8"))[name]["revision"]
+    measured, other = (SimpleNamespace(settings={"name": name, "revision": own}) for own in (revision, "other"))
+    assert estimate.calibration_for(measured, prompts).population == "written_answers"
+    assert estimate.calibration_for(other, prompts) is None
+    prompts["ratings"]["labels"]["mood"] = "Sadness"
+    assert estimate.calibration_for(measured, prompts) is None
 
 
 def test_the_prompts_file_is_checked(tmp_path):
