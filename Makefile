@@ -14,7 +14,7 @@ demo: $(VENV)/.installed
 	$(BIN)/dsg demo --out $(OUT)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 test-gpu: $(VENV)/.installed-dev
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch finds no NVIDIA GPU. Check the driver, and that this build of PyTorch has CUDA.")'

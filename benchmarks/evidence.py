@@ -87,8 +87,9 @@ def flag(data: Path, work: Path) -> None:
     rows = []
     for fold in range(FOLDS):
         finder = SmallFinder(work / f"fold-{fold}.safetensors")
-        for post in (post for post in posts if post.fold == fold):
-            findings = findings_from(post.statements, finder.chances(post.statements), thresholds, "")
+        unseen = [post for post in posts if post.fold == fold]
+        for post, chances in zip(unseen, finder.chances(post.statements for post in unseen), strict=True):
+            findings = findings_from(post.statements, chances, thresholds, "")
             rows.append((post.language, post.mention, str(post.urgent), findings.level))
     table = pd.DataFrame(rows, columns=["language", "mention", "urgent", "level"])
     table["raised"] = table.level != "none"

@@ -1,6 +1,8 @@
-"""DSG against a plain, competent way of doing the same work, as ratios. docs/performance.md holds the figures.
+"""DSG against what a competent user would run for the same work, as ratios. docs/performance.md holds the figures.
 
-python benchmarks/speed.py epoch | mult | summaries | embedding | prepare
+python benchmarks/speed.py llm utterances.csv LLAMA_SERVER MODEL.gguf [--preset medium]
+python benchmarks/speed.py embedding utterances.csv
+python benchmarks/speed.py prepare | epoch
 """
 
 import argparse
@@ -10,19 +12,20 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
+from typing import Any
 
 import pandas as pd
 import torch
+from llama_server import Round, recorded_rounds, replay
 from stock_network import StockNetwork
-from torch import nn
-from workloads import TURNS_IN_1500_WORDS, dialogue, write_edaic
+from workloads import consultations, write_edaic
 
 from datasets_dsg import prepare
-from datasets_dsg.finding import Findings
-from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.findings import Finder
+from datasets_dsg.llm import free_backends
 from dsg.presets import PRESETS
 from dsg.recipes import Recipe
 from dsg.summarize import chosen_summarizer
@@ -37,7 +40,6 @@ from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.ragged import Ragged
 
 WIDTHS = {"text": 1024, "audio": 78, "video": 98}
-BASELINE_INTERVIEWS = 2
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,9 @@ class Contest:
     ours: Callable[[], object]
     # Only work that no cache remembers can be repeated. The median round counts.
     rounds: int = 1
-    # How much of the work the baseline is timed on.
-    baseline_share: float = 1.0
 
 
-def epoch(size: int = 163, peer: Callable[[DsgConfig], nn.Module] = StockNetwork) -> Contest:
+def epoch(size: int) -> Contest:
     torch.manual_seed(0)
     accelerator = new_accelerator(best_precision(best_device()))
     config, device = DsgConfig(**{f"{name}_size": width for name, width in WIDTHS.items()}), accelerator.device
@@ -59,7 +59,7 @@ def epoch(size: int = 163, peer: Callable[[DsgConfig], nn.Module] = StockNetwork
     notes, scores = torch.randn(size, WIDTHS["text"], device=device), 24 * torch.rand(size, device=device)
     steps = {name: Ragged.from_padded(padded[name], mask) for name in WIDTHS}
     task = Task("score", config.outcome, steps, notes, scores, torch.Tensor.float)
-    ours, theirs = StageNetwork(config, 1), peer(config).to(device)
+    ours, theirs = StageNetwork(config, 1), StockNetwork(config).to(device)
     trainer, optimizer = NetworkTrainer(accelerator, Recipe(1, 7e-4, 50, {}), 0), torch.optim.AdamW(theirs.parameters())
 
     def baseline() -> float:
@@ -76,55 +76,55 @@ def epoch(size: int = 163, peer: Callable[[DsgConfig], nn.Module] = StockNetwork
     return Contest(baseline, lambda: trainer.train(ours, task, "score"), rounds=5)
 
 
-def mult(size: int = 163) -> Contest:
-    from mult_network import MultNetwork
+def llm(utterances: Path, program: Path, gguf: Path, preset: str, size: int) -> Contest:
+    """Everything that the LLM is asked. Both sides load their weights."""
+    interviews, summarizer = consultations(utterances, size), chosen_summarizer(preset)
+    # The small finder is no LLM, so it reads beforehand.
+    Finder().check(interviews)
+    rounds: list[Round] = []
 
-    return epoch(size, MultNetwork)
+    def ours() -> None:
+        with recorded_rounds() as recorded:
+            summarizer.summarize(interviews)
+        rounds.extend(recorded)
+        free_backends()
 
-
-def summaries(size: int = 24) -> Contest:
-    """The baseline's calls are independent and slow, so it is timed on fewer interviews. Both sides load weights."""
-    interviews = [
-        Interview([Turn(own.answer, own.question) for own in dialogue(seed, TURNS_IN_1500_WORDS)], findings=Findings())
-        for seed in range(size)
-    ]
-
-    def baseline() -> None:
-        with patch("datasets_dsg.llm.local.supports_trees", return_value=False):
-            chosen_summarizer("tiny", precision="float32").summarize(interviews[:BASELINE_INTERVIEWS])
-
-    ours = chosen_summarizer("tiny")
-    return Contest(baseline, lambda: ours.summarize(interviews), baseline_share=BASELINE_INTERVIEWS / size)
+    return Contest(lambda: replay(rounds, program, gguf), ours)
 
 
-def embedding(size: int = 24) -> Contest:
+def embedding(utterances: Path, preset: str, size: int) -> Contest:
     from sentence_transformers import SentenceTransformer
 
-    interviews = [[exchange.answer for exchange in dialogue(seed, TURNS_IN_1500_WORDS)] for seed in range(size)]
-    for turns in interviews:
-        turns += [" ".join(turns[start : start + 6]) for start in range(4)]
-    source = find_pretrained(PRESETS["tiny"].embedder)
-    stock, ours = SentenceTransformer(str(source.folder)), Embedder(source)
+    # Without repeats, which DSG would embed only once.
+    texts = list(dict.fromkeys(text for interview in consultations(utterances, size) for text in interview.texts))
+    source = find_pretrained(PRESETS[preset].embedder)
+    stock, ours = SentenceTransformer(str(source.folder)), Embedder(source, allow_int8=True)
     stock.encode(["Warm up."]), ours(["Warm up."])
-    texts = [text for turns in interviews for text in turns]
-    return Contest(lambda: list(map(stock.encode, interviews)), lambda: ours(texts))
+    return Contest(lambda: stock.encode(texts), lambda: ours(texts))
 
 
-def preparing(size: int = 8) -> Contest:
+def _pool_with_pandas(path: Path) -> list[pd.DataFrame]:
+    delimiters = {"Transcript.csv": ",", "OpenSMILE2.3.0_mfcc.csv": ";", "OpenFace2.1.0_Pose_gaze_AUs.csv": ","}
+    tables = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if (name := member.name.partition("_")[2]) in delimiters:
+                tables[name] = pd.read_csv(archive.extractfile(member), sep=delimiters[name])
+            if len(tables) == len(delimiters):
+                break
+    turns, audio, video = map(tables.__getitem__, delimiters)
+    spans = pd.IntervalIndex.from_arrays(turns.Start_Time, turns.End_Time, closed="left")
+    timed = ((audio, "frameTime"), (video.query("success == 1"), "timestamp"))
+    return [own.groupby(pd.cut(own[clock], spans), observed=True).agg(["mean", "std"]) for own, clock in timed]
+
+
+def preparing(size: int) -> Contest:
     root = Path(os.environ["DSG_CACHE"], "edaic")
     archives = write_edaic(root, size)
 
     def baseline() -> None:
-        for path in archives:
-            with tempfile.TemporaryDirectory() as folder, tarfile.open(path) as archive:
-                archive.extractall(folder, filter="data")
-                files = {file.name.partition("_")[2]: file for file in Path(folder).iterdir()}
-                turns = pd.read_csv(files["Transcript.csv"])
-                spans = pd.IntervalIndex.from_arrays(turns.Start_Time, turns.End_Time, closed="left")
-                audio = pd.read_csv(files["OpenSMILE2.3.0_mfcc.csv"], sep=";")
-                video = pd.read_csv(files["OpenFace2.1.0_Pose_gaze_AUs.csv"]).query("success == 1")
-                for frames, times in ((audio, audio.frameTime), (video, video.timestamp)):
-                    frames.groupby(pd.cut(times, spans), observed=True).agg(["mean", "std"])
+        with ProcessPoolExecutor() as pool:
+            list(pool.map(_pool_with_pandas, archives))
 
     return Contest(baseline, lambda: prepare(root, root.with_name("data")))
 
@@ -135,21 +135,29 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-if __name__ == "__main__":
-    contests: dict[str, Callable[..., Contest]] = {
-        "epoch": epoch,
-        "mult": mult,
-        "summaries": summaries,
-        "embedding": embedding,
-        "prepare": preparing,
-    }
+def parse_options() -> dict[str, Any]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=contests)
-    parser.add_argument("size", nargs="?", type=int, help="interviews")
-    options = parser.parse_args()
+    commands = parser.add_subparsers(required=True)
+    for name, contest, size, paths in (
+        ("llm", llm, 4, ("utterances", "program", "gguf")),
+        ("embedding", embedding, 24, ("utterances",)),
+        ("prepare", preparing, 16, ()),
+        ("epoch", epoch, 163, ()),
+    ):
+        command = commands.add_parser(name)
+        command.set_defaults(contest=contest)
+        command.add_argument("--size", type=int, default=size, help="interviews")
+        for path in paths:
+            command.add_argument(path, type=Path)
+        if paths:
+            command.add_argument("--preset", choices=PRESETS, default="small")
+    return vars(parser.parse_args())
+
+
+if __name__ == "__main__":
+    options = parse_options()
     with tempfile.TemporaryDirectory() as os.environ["DSG_CACHE"]:
-        contest = contests[options.benchmark](*filter(None, [options.size]))
-        rounds = [(seconds(contest.baseline), seconds(contest.ours)) for _ in range(contest.rounds)]
-    theirs, ours = map(statistics.median, zip(*rounds, strict=True))
-    theirs /= contest.baseline_share
-    print(f"{options.benchmark}: baseline {theirs:.2f} s, DSG {ours:.2f} s, {theirs / ours:.1f}x")
+        contest = options.pop("contest")(**options)
+        timed = [(seconds(contest.ours), seconds(contest.baseline)) for _ in range(contest.rounds)]
+    ours, theirs = map(statistics.median, zip(*timed, strict=True))
+    print(f"baseline {theirs:.2f} s, DSG {ours:.2f} s, {theirs / ours:.1f}x")

@@ -19,13 +19,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import KFold
+from workloads import consultations
 
 from datasets_dsg import prepare, read_dataset
 from datasets_dsg.findings import Finder
 from datasets_dsg.folder import interviews_of
 from datasets_dsg.interview import Interview
 from datasets_dsg.llm import run_conversations
-from datasets_dsg.options import ReadOptions
 from datasets_dsg.reading import read_interview
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.brief import quote_self_harm
@@ -92,14 +92,8 @@ def calibrate(summarizer: Summarizer, answers: Path, most: int | None, write: bo
 
 
 def twelve_interviews(said: Path, utterances: Path) -> list[Interview]:
-    interviews = [read_interview(path) for path in sorted(said.glob("*.txt"))]
-    table = pd.read_csv(utterances, keep_default_na=False).sort_values("start", kind="stable")
-    table["text"] = table.text.str.replace(r"<[^>]*>", "", regex=True).str.strip()
-    for name in CONSULTATIONS:
-        rows = table[(table.consultation == name) & (table.text != "")]
-        turns = list(zip(rows.speaker, rows.text, strict=True))
-        interviews.append(read_interview(turns, ReadOptions(participant="patient"), name))
-    return interviews
+    by_name = {own.id: own for own in consultations(utterances)}
+    return [*map(read_interview, sorted(said.glob("*.txt"))), *(by_name[name] for name in CONSULTATIONS)]
 
 
 def write_summaries(summarizer: Summarizer, said: Path, utterances: Path, work: Path) -> None:

@@ -1,4 +1,4 @@
-"""Simulated inputs of realistic size, for timing alone."""
+"""Inputs of realistic size: PriMock57's consultations, and simulated files that serve for timing alone."""
 
 import io
 import tarfile
@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from datasets_dsg.interview import Interview
+from datasets_dsg.options import ReadOptions
+from datasets_dsg.reading import read_interview
 from datasets_dsg.simulation.cohort import (
     WORDING,
     Exchange,
@@ -18,8 +21,17 @@ from datasets_dsg.simulation.cohort import (
 )
 
 FIRST_PARTICIPANT = 300
-# With its question, a turn has about 16 words.
-TURNS_IN_1500_WORDS = 92
+USUAL_WORDS = 1500
+
+
+def consultations(utterances: Path, count: int | None = None) -> list[Interview]:
+    """The nearest in length to a usual interview come first."""
+    table = pd.read_csv(utterances, keep_default_na=False).sort_values("start", kind="stable")
+    table["text"] = table.text.str.replace(r"<[^>]*>", "", regex=True).str.strip()
+    spoken = {str(name): rows for name, rows in table[table.text != ""].groupby("consultation")}
+    names = sorted(spoken, key=lambda name: abs(len(" ".join(spoken[name].text).split()) - USUAL_WORDS))[:count]
+    patient = ReadOptions(participant="patient")
+    return [read_interview([*zip(spoken[n].speaker, spoken[n].text, strict=True)], patient, n) for n in names]
 
 
 def dialogue(seed: int, turns: int) -> list[Exchange]:
@@ -68,13 +80,17 @@ def _write_archive(path: Path, number: int) -> None:
     video = pd.DataFrame(random.normal(size=(29_000, 49))).add_prefix("face_")
     video = video.assign(timestamp=np.arange(29_000) / 30, confidence=0.98, success=1)
     starts = 6.0 * np.arange(150)
+    transcript = pd.DataFrame({"Start_Time": starts, "End_Time": starts + 4, "Text": "so so"})
+    unread = pd.DataFrame(random.random((1000, 250))).to_csv(float_format="%.7f") * 25
+    # The real order is not published, so the files that go unread are spread evenly.
     members = {
-        "Transcript.csv": pd.DataFrame({"Start_Time": starts, "End_Time": starts + 4, "Text": "so so"}).to_csv(
-            index=False
-        ),
+        "densenet201.csv": unread,
+        "Transcript.csv": transcript.to_csv(index=False),
+        "BoAW_openSMILE_2.3.0_MFCC.csv": unread,
         "OpenSMILE2.3.0_mfcc.csv": audio.to_csv(index=False, sep=";", float_format="%e"),
+        "BoAW_openSMILE_2.3.0_eGeMAPS.csv": unread,
         "OpenFace2.1.0_Pose_gaze_AUs.csv": video.to_csv(index=False, float_format="%.3f"),
-        "vgg16.csv": pd.DataFrame(random.random((1000, 250))).to_csv(float_format="%.7f") * 100,
+        "vgg16.csv": unread,
     }
     with tarfile.open(path, "w:gz", compresslevel=1) as archive:
         for name, text in members.items():

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,44 +13,31 @@ from tqdm.auto import tqdm
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from .devices import release_memory
+from .encoders import Encoder, Int8Encoder, PaddedEncoder, runs_in_int8
 from .errors import DsgError
+from .int8 import is_quickest
 from .layers import masked_mean
 from .pretrained import Pretrained, load_weights
 from .store import Store, digest
 
 MAX_WINDOW = 2048
-TOKENS_PER_BATCH = 2048
 TEXTS_PER_SAVE = 512
-# On a CPU, one more call costs about as much as this many tokens.
-MAX_PADDING = 64
 POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls", "pooling_mode_lasttoken": "lasttoken"}
 
 
-def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
-    """Indices in batches of like length, longest first."""
-    batch: list[int] = []
-    padding = 0
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
-        longest = lengths[batch[0] if batch else index]
-        padding += longest - lengths[index]
-        if batch and (
-            (len(batch) + 1) * longest > TOKENS_PER_BATCH or (padding > MAX_PADDING and device.type == "cpu")
-        ):
-            yield batch
-            batch, padding = [], 0
-        batch.append(index)
-    if batch:
-        yield batch
-
-
 class Embedder:
-    """Embeds text without an instruction. Text longer than the window is embedded in parts and averaged."""
+    """Embeds text without an instruction. Text longer than the window is embedded in parts and averaged.
 
-    def __init__(self, source: Pretrained) -> None:
+    Args:
+        allow_int8: Use int8 where that is quickest. Its vectors stand in for those of float32, but not exactly.
+    """
+
+    def __init__(self, source: Pretrained, allow_int8: bool = False) -> None:
         self.source = source
         self.config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
         self.size: int = self.config.hidden_size
         self.pooling = self._read_pooling()
+        self.in_int8 = allow_int8 and is_quickest() and runs_in_int8(self.config)
 
     def _settings(self, name: str, default: Any) -> Any:
         path = self.source.folder / name
@@ -76,14 +63,14 @@ class Embedder:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return AutoTokenizer.from_pretrained(self.source.folder, trust_remote_code=False, padding_side="right")
+        return AutoTokenizer.from_pretrained(self.source.folder, trust_remote_code=False)
 
     @cached_property
-    def model(self) -> Any:
-        # In float32 a vector does not depend on the batch that it was computed in.
-        model = load_weights(AutoModel, self.source, torch.float32)
+    def encoder(self) -> Encoder:
+        # In half precision, a vector would depend on the batch that it was computed in.
+        model = load_weights(AutoModel, self.source, torch.int8 if self.in_int8 else torch.float32)
         model.config.use_cache = False
-        return model
+        return Int8Encoder(model) if self.in_int8 else PaddedEncoder(model, self.tokenizer.pad_token_id or 0)
 
     @cached_property
     def window(self) -> int:
@@ -93,7 +80,8 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """(texts, size). Vectors are cached by the embedder's revision and the text."""
         cache = Store("embeddings")
-        keys = {text: digest(self.source.revision, self.pooling, text) for text in texts}
+        method = f"{self.pooling} int8" if self.in_int8 else self.pooling
+        keys = {text: digest(self.source.revision, method, text) for text in texts}
         vectors = {text: cache.get(key) for text, key in keys.items()}
         missing = sorted((text for text, vector in vectors.items() if vector is None), key=len, reverse=True)
         with tqdm(total=len(missing), desc="Embedding", unit="text", delay=2, disable=not missing) as progress:
@@ -123,26 +111,23 @@ class Embedder:
     def _embed(self, texts: list[str]) -> NDArray[np.float32]:
         parts = self._parts(texts)
         sums = torch.zeros(len(texts), self.size)
-        for chosen in batches_by_length([len(tokens) for _, tokens in parts], self.model.device):
-            batch = [parts[index] for index in chosen]
-            inputs = self.tokenizer.pad({"input_ids": [tokens for _, tokens in batch]}, return_tensors="pt")
-            states = self.model(**inputs.to(self.model.device)).last_hidden_state
-            lengths = inputs.attention_mask.sum(1)
+        for batch, states, mask in self.encoder([tokens for _, tokens in parts]):
+            lengths = mask.sum(1)
             if self.pooling == "mean":
-                pooled = masked_mean(states, inputs.attention_mask)
+                pooled = masked_mean(states, mask)
             else:
                 pooled = states[range(len(batch)), lengths - 1 if self.pooling == "lasttoken" else 0]
             weighted = torch.nn.functional.normalize(pooled) * lengths[:, None]
-            sums.index_add_(0, torch.tensor([index for index, _ in batch]), weighted.cpu())
+            sums.index_add_(0, torch.tensor([parts[part][0] for part in batch]), weighted.cpu())
         if not sums.isfinite().all():
             raise DsgError(f"{self.source.name} returned values that are not numbers. Choose another --embedder.")
         return torch.nn.functional.normalize(sums).numpy()
 
 
 @lru_cache(maxsize=3)
-def shared_embedder(source: Pretrained) -> Embedder:
+def shared_embedder(source: Pretrained, allow_int8: bool = False) -> Embedder:
     """Folds and ablations each have a processor, and need not each load the weights."""
-    return Embedder(source)
+    return Embedder(source, allow_int8)
 
 
 def free_embedders() -> None:

@@ -101,18 +101,21 @@ def file_stamp(path: Path) -> tuple[str, int, int, int]:
 
 
 def load_weights(auto_class: Any, model: Pretrained, dtype: torch.dtype, **options: Any) -> Any:
-    """Load onto the best device, or stop first if the weights cannot fit there."""
-    device = best_device()
+    """Load onto the best device, or stop first if the weights cannot fit there.
+
+    For int8 they load in float32, and the caller quantises them.
+    """
+    device, stored = best_device(), torch.float32 if dtype == torch.int8 else dtype
     parameters = 0
     for path in model.folder.glob("*.safetensors"):
         with safe_open(path, "np") as file:
             parameters += sum(math.prod(file.get_slice(key).get_shape()) for key in file.keys())  # noqa: SIM118
-    needed, free = 1.2 * parameters * dtype.itemsize, free_memory(device)
+    needed, free = 1.2 * parameters * stored.itemsize, free_memory(device)
     if needed > free:
         raise DsgError(
             f"{model.name} needs about {needed / 2**30:.1f} GiB and the {device.type.upper()} has "
             f"{free / 2**30:.1f} GiB free. Choose a smaller model, for instance with --preset small."
         )
     announce(model.name, device, dtype)
-    loaded = auto_class.from_pretrained(model.folder, dtype=dtype, trust_remote_code=False, **options)
+    loaded = auto_class.from_pretrained(model.folder, dtype=stored, trust_remote_code=False, **options)
     return loaded.to(device).eval()

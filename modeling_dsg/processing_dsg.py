@@ -36,7 +36,7 @@ class DsgProcessor(ProcessorMixin):
     """Knows how a checkpoint's inputs were made, and refuses rows that were made otherwise.
 
     Args:
-        embedder: The embedder's `name`, `revision` and `pooling`.
+        embedder: The embedder's `name`, `revision` and `pooling`, and its `precision` if that was not float32.
         feature_names: For audio and video, the pooled features in the model's order.
         summarized_by: The LLM, its settings and the prompts, as in the dataset column of that name.
         impression_size: The width of the LLM's impression; 0 for a server, which gives none.
@@ -64,6 +64,7 @@ class DsgProcessor(ProcessorMixin):
     def load_embedder(self, location: str | None = None) -> Embedder:
         """`location` is needed only if the checkpoint was made with an embedder in a local folder."""
         name, revision = self.embedder["name"], self.embedder["revision"]
+        allow_int8 = self.embedder.get("precision") == "int8"
         if self._source is None or location:
             if revision.startswith(FOLDER_REVISION) and not location:
                 raise DsgError(f"The model's embedder, {name}, was a local folder. Name it with --embedder.")
@@ -73,14 +74,14 @@ class DsgProcessor(ProcessorMixin):
                     f"The model was trained with the embedder {name} ({revision}), not {source.name} "
                     f"({source.revision}). Use that one."
                 )
-            pooling = shared_embedder(source).pooling
+            pooling = shared_embedder(source, allow_int8).pooling
             if pooling != self.embedder.get("pooling", pooling):
                 raise DsgError(
                     f"The model was trained with {self.embedder['pooling']} pooling, but this copy of {name} has "
                     f"{pooling} pooling. Name a whole copy with --embedder."
                 )
             self._source = source
-        return shared_embedder(self._source)
+        return shared_embedder(self._source, allow_int8)
 
     def __call__(self, rows: Row | Iterable[Row], return_tensors: str = "pt") -> BatchFeature:  # type: ignore[override]
         """Take one row, a list of rows, a `Dataset` or a slice of one, and return a padded batch."""

@@ -57,9 +57,10 @@ def version(*modules):
 
 @pytest.fixture(scope="module", autouse=True)
 def on_the_cpu():
-    """A GPU draws other random numbers."""
+    """A GPU draws other random numbers, and processors differ in their integers."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DSG_DEVICE", "cpu")
+        patch.setenv("DSG_PRECISION", "no")
         yield
 
 

@@ -21,7 +21,7 @@ from .statements import Statement, statements
 from .verdicts import findings_from, with_flags_of
 
 # Raise this when the same models would give other findings: after a change of prompts, thresholds or statements.
-VERSION = 3
+VERSION = 4
 # For the instructions around a passage.
 INSTRUCTION_TOKENS = 500
 MIN_PASSAGE_TOKENS = 128
@@ -71,8 +71,8 @@ class Finder:
         is_quiet = not logger.isEnabledFor(logging.INFO)
         cut = [statements(own.turns) for own in interviews]
         claim([(owner_of(own.texts), self._small.key(said)) for own, said in zip(interviews, cut, strict=True)])
-        progress = tqdm(cut, "Screening", unit="interview", delay=2, disable=is_quiet)
-        return [(said, self._small.chances(said)) for said in progress]
+        chances = tqdm(self._small.chances(cut), "Screening", len(cut), unit="interview", delay=2, disable=is_quiet)
+        return list(zip(cut, chances, strict=True))
 
     def _findings(self, said: Sequence[Statement], chances: Chances, found_by: str) -> Findings:
         return findings_from(said, chances, self._small.flag_thresholds, found_by)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from modeling_dsg.embedding import batches_by_length
+from modeling_dsg.encoders import Encoder
 from modeling_dsg.scales import ITEMS
 
 from .statements import Statement
@@ -65,16 +65,12 @@ class Layout:
         return cls(list(index), table[:, 0], table[:, 1], table[:, 2], table[:, 3::2], table[:, 4::2])
 
 
-def encode(encoder: Any, tokenizer: Any, texts: Sequence[str]) -> Tensor:
+def encode(encoder: Encoder, tokenizer: Any, texts: Sequence[str]) -> Tensor:
     """(S, 2 * ENCODER_SIZE): each text's mean and greatest states. A short phrase is lost in a long text's mean."""
     options = {"truncation": True, "max_length": LONGEST_SEGMENT, "split_special_tokens": True}
     tokens = tokenizer(list(texts), **options).input_ids
     order, pooled = [], []
-    for batch in batches_by_length(list(map(len, tokens)), encoder.device):
-        rows = [torch.tensor(tokens[index]) for index in batch]
-        ids = nn.utils.rnn.pad_sequence(rows, True, tokenizer.pad_token_id).to(encoder.device)
-        mask = ids != tokenizer.pad_token_id
-        states = encoder(input_ids=ids, attention_mask=mask).last_hidden_state.float()
+    for batch, states, mask in encoder(tokens):
         mean = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         pooled.append(torch.cat([mean, states.masked_fill(~mask[..., None], -torch.inf).amax(1)], 1))
         order += batch

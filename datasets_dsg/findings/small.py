@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,7 +16,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from modeling_dsg.devices import best_dtype
+from modeling_dsg import int8
+from modeling_dsg.encoders import Encoder, Int8Encoder, PaddedEncoder
 from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.scales import ITEMS
 from modeling_dsg.store import Store, digest
@@ -25,6 +26,7 @@ from .network import ENCODER, ENCODER_REVISION, NOTHING, VERDICTS, Head, Layout,
 from .statements import Statement, without_lead_in
 
 WEIGHTS = Path(__file__).with_name("small.safetensors")
+STATEMENTS_PER_SAVE = 512
 # (statements, items, verdicts)
 Chances = NDArray[np.float32]
 
@@ -58,10 +60,12 @@ class SmallFinder:
             return dict(json.loads(file.metadata()["flag_thresholds"]))
 
     @cached_property
-    def _models(self) -> tuple[Any, Any, Head]:
+    def _models(self) -> tuple[Encoder, Any, Head]:
         tensors, head = load_file(self.weights), Head().eval()
-        encoder, tokenizer = load_encoder(best_dtype(half_on_cpu=True))
-        adapt(encoder, tensors)
+        # In half precision, a person's findings would depend on who else is in the study.
+        model, tokenizer = load_encoder(torch.int8 if int8.is_quickest() else torch.float32)
+        adapt(model, tensors)
+        encoder = Int8Encoder(model) if int8.is_quickest() else PaddedEncoder(model, tokenizer.pad_token_id)
         head.load_state_dict({name: tensors[f"head.{name}"] for name in head.state_dict()})
         return encoder, tokenizer, head
 
@@ -71,21 +75,37 @@ class SmallFinder:
     def key(self, said: Sequence[Statement]) -> str:
         return digest(self.revision, [(own.place.turn, own.question, own.text) for own in said])
 
-    def chances(self, said: Sequence[Statement]) -> Chances:
-        """One interview's. It is encoded alone, so that the result does not depend on who else is in the study."""
-        cache, key = Store("findings"), self.key(said)
-        if (stored := cache.get(key)) is None:
-            stored = self._read(said).numpy().tobytes() if said else b""
-            cache.put({key: stored})
-        return np.frombuffer(stored, np.float32).reshape(len(said), len(ITEMS), len(VERDICTS))
+    def chances(self, interviews: Iterable[Sequence[Statement]]) -> Iterator[Chances]:
+        """Each interview's, in order. Short ones are encoded together."""
+        cache = Store("findings")
+        for group in _groups(interviews):
+            keys = list(map(self.key, group))
+            stored = {key: cache.get(key) if said else b"" for key, said in zip(keys, group, strict=True)}
+            if unread := {key: said for key, said in zip(keys, group, strict=True) if stored[key] is None}:
+                cache.put(read := dict(zip(unread, self._read(list(unread.values())), strict=True)))
+                stored.update(read)
+            for key in keys:
+                yield np.frombuffer(stored[key] or b"", np.float32).reshape(-1, len(ITEMS), len(VERDICTS))
 
     @torch.no_grad()
-    def _read(self, said: Sequence[Statement]) -> Tensor:
+    def _read(self, interviews: Sequence[Sequence[Statement]]) -> list[bytes]:
         encoder, tokenizer, head = self._models
-        layout = Layout.of([said, [replace(own, question=without_lead_in(own.question)) for own in said]])
+        shortened = [[replace(own, question=without_lead_in(own.question)) for own in said] for said in interviews]
+        layout = Layout.of([*interviews, *shortened])
         whole, brief = head(encode(encoder, tokenizer, layout.texts), layout).exp().chunk(2)
         # A lead-in blurs what a bare no denies, but may also be all that names the topic.
-        return torch.where(brief[..., [NOTHING]] < 0.5, brief, whole)
+        chances = torch.where(brief[..., [NOTHING]] < 0.5, brief, whole)
+        return [own.numpy().tobytes() for own in chances.split(list(map(len, interviews)))]
+
+
+def _groups(interviews: Iterable[Sequence[Statement]]) -> Iterator[list[Sequence[Statement]]]:
+    group: list[Sequence[Statement]] = []
+    for said in interviews:
+        group.append(said)
+        if sum(map(len, group)) >= STATEMENTS_PER_SAVE:
+            yield group
+            group = []
+    yield group
 
 
 @cache

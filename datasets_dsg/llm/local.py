@@ -1,7 +1,6 @@
 """The back end that runs a transformers model in this process."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,16 +10,17 @@ import torch
 from safetensors import safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
-from modeling_dsg.devices import announce, best_device, best_dtype, free_memory, release_memory
+from modeling_dsg import int8
+from modeling_dsg.devices import announce, best_dtype, free_memory, release_memory
 from modeling_dsg.errors import DsgError
 from modeling_dsg.pretrained import find_pretrained, load_weights
 
 from ..languages.sentences import sentence_ends
-from . import int8
 from .cache import ReplyCache
 from .decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
 from .options import PRECISIONS, LLMOptions
 from .prefixes import PrefixCache, shared_length
+from .quantizing import load_int8
 from .request import BadReply, Reply, Request
 
 # Raise this when the same request would get another reply.
@@ -73,12 +73,10 @@ class LocalLLM:
 
     @property
     def _can_use_int8(self) -> bool:
-        if not int8.is_available() or not supports_trees(self.config) or hasattr(self.config, "num_experts"):
-            return False
-        return not (self.config.hidden_size | self.config.intermediate_size) % int8.ROTATED_CHANNELS
+        return supports_trees(self.config) and not hasattr(self.config, "num_experts") and int8.fits(self.config)
 
     def _best_precision(self) -> str:
-        if best_device().type == "cpu" and self._can_use_int8 and not os.environ.get("DSG_PRECISION"):
+        if int8.is_quickest() and self._can_use_int8:
             return "int8"
         return str(best_dtype()).removeprefix("torch.")
 
@@ -86,7 +84,7 @@ class LocalLLM:
         if precision not in PRECISIONS:
             raise DsgError(f"Unknown precision {precision!r}. Choose one of: {', '.join(PRECISIONS)}.")
         if precision == "int8" and not self._can_use_int8:
-            raise DsgError(f"{self.source.name} cannot run in int8 on this machine. Choose another --precision.")
+            raise DsgError(f"{self.source.name} cannot run in int8. Choose another --precision.")
         return precision
 
     @property
@@ -119,7 +117,7 @@ class LocalLLM:
                 "Choose a smaller model, for instance with --preset small."
             )
         announce(self.source.name, torch.device("cpu"), torch.int8)
-        return int8.load_int8(self.source.folder, self.config, **attention)
+        return load_int8(self.source.folder, self.config, **attention)
 
     @cached_property
     def _prefixes(self) -> PrefixCache:

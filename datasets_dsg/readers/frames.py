@@ -182,7 +182,7 @@ def _parse(
             pyarrow.csv.ReadOptions(
                 skip_rows=layout.header_rows,
                 column_names=list(map(str, range(layout.width))),
-                block_size=4 * limits.MIB,
+                block_size=limits.MIB,
                 use_threads=False,
             ),
             pyarrow.csv.ParseOptions(

@@ -124,8 +124,10 @@ class Assessor:
         progress("findings")
         self._step(self._lacking_findings(cases), self.finder.find, "findings", "llm_failed")
         progress("summaries")
-        unsummarized = [case for case in cases if case.interview.summaries is None]
-        self._step(unsummarized, self.summarizer.summarize, "summaries", "llm_failed")
+        # A small LLM's ratings serve only a trained model. Code writes the summaries.
+        if self.checkpoint or self.summarizer.backend.is_capable:
+            unsummarized = [case for case in cases if case.interview.summaries is None]
+            self._step(unsummarized, self.summarizer.summarize, "summaries", "llm_failed")
         for case in cases:
             summaries = case.interview.summaries
             if summaries and summaries.summary_problem and not self.keep_failed:

@@ -27,7 +27,7 @@ from .record import (
     TranscriptTurn,
 )
 
-VERSION = 1
+VERSION = 2
 
 
 def gravity_of(findings: Findings | None) -> str:
@@ -133,11 +133,12 @@ def _rated(estimate: Estimate, scale: Scale) -> dict[str, Any]:
 
 def _summaries(interview: Interview, score: Prediction | Estimate | None) -> dict[str, Any]:
     summaries = interview.summaries
-    # Stage 2 was written for both outcomes. Without a model's choice, the LLM's own ratings pick one.
+    # Stage 2 was written for both outcomes. Without a model's choice the LLM's ratings pick one, or else the findings.
     positive = score.screened_positive if isinstance(score, Prediction) else None
     if positive is None:
         total = score.score if isinstance(score, Estimate) else summaries.zero_shot_score if summaries else None
-        positive = bool(SCALES["phq9"].is_positive(SCALES["phq9"].rounded(total or 0)))
+        phq9, is_low = SCALES["phq9"], (interview.findings or Findings()).status("mood") == "reported"
+        positive = is_low if total is None else bool(phq9.is_positive(phq9.rounded(total)))
     stages, by_code = shown(interview, positive)
     return {
         "summaries": {

@@ -11,7 +11,7 @@ from accelerate import Accelerator
 from datasets_dsg.interview import FRAME_MODALITIES, Interview
 from modeling_dsg import DsgConfig, DsgError, DsgProcessor
 from modeling_dsg.devices import PRECISIONS, announce, best_device
-from modeling_dsg.embedding import shared_embedder
+from modeling_dsg.embedding import Embedder
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.scales import ITEMS, Scale
 
@@ -25,12 +25,13 @@ DERIVED_FIELDS = (
 
 
 def new_processor(interviews: Sequence[Interview], embedder: str) -> DsgProcessor:
-    source = find_pretrained(embedder)
+    chosen = Embedder(find_pretrained(embedder), allow_int8=True)
+    record = {"name": chosen.source.name, "revision": chosen.source.revision, "pooling": chosen.pooling}
     steps = {name: [getattr(interview, name) for interview in interviews] for name in FRAME_MODALITIES}
     summaries = [interview.summaries for interview in interviews if interview.summaries]
     finders = Counter(own.findings.found_by for own in interviews if own.findings and own.findings.item_chances)
     processor = DsgProcessor(
-        {"name": source.name, "revision": source.revision, "pooling": shared_embedder(source).pooling},
+        record | ({"precision": "int8"} if chosen.in_int8 else {}),
         {name: next((list(own.names) for own in steps[name] if len(own.values)), []) for name in steps},
         json.loads(summaries[0].summarized_by),
         max(len(own.impression) for own in summaries),

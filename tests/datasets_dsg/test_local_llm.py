@@ -14,7 +14,6 @@ from datasets_dsg.llm import (
     Request,
     decoding,
     free_backends,
-    int8,
     local,
     run_conversations,
     shared_backend,
@@ -22,6 +21,7 @@ from datasets_dsg.llm import (
 from datasets_dsg.llm.cache import ReplyCache
 from datasets_dsg.llm.decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
 from datasets_dsg.llm.prefixes import PrefixCache
+from modeling_dsg import int8
 from modeling_dsg.pretrained import find_pretrained
 from tests.support.helpers import LLM
 from tests.support.second_device import second_device
@@ -124,6 +124,9 @@ def test_int8_keeps_small_channels_beside_a_huge_one_whatever_the_batch(has_vnni
     # Without the rotation, the error is 0.14.
     assert (layer(inputs) - exact).norm() / exact.norm() < 0.08
     torch.testing.assert_close(layer(inputs[:, :1]), layer(inputs)[:, :1])
+    monkeypatch.setattr(int8, "has_kernels", lambda: False)
+    on_arm = int8.Int8Linear(weight, bias, int8.InputQuantizer())
+    torch.testing.assert_close(on_arm(inputs), layer(inputs), atol=1e-3, rtol=1e-4)
 
 
 @pytest.fixture(scope="module")

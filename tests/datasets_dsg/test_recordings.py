@@ -191,7 +191,9 @@ def test_a_study_of_recordings_runs(quick, steady_server, tmp_path):
     assert (features["audio"], features["asr"]) == ("dsg-voice-1", ASR)
     arguments = ["--model", tmp_path / "run/model", "--out", tmp_path / "out", *served_by(steady_server)]
     dsg("assess", tmp_path / "study/p3", "--participant-channel", 2, *arguments)
-    assert (tmp_path / "out/p3.json").read_text() == (tmp_path / "run/reports/p3.json").read_text()
+    alone, in_the_run = (json.loads((tmp_path / name).read_text()) for name in ("out/p3.json", "run/reports/p3.json"))
+    # Only the study's table knows the label.
+    assert alone == in_the_run | {"label": None}
 
 
 TONE = 8000 * np.sin(2 * np.pi * 120 * np.arange(2 * RATE) / RATE) * np.linspace(0.5, 1, 2 * RATE)

@@ -11,7 +11,8 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoModel, BertConfig, BertModel, PreTrainedTokenizerFast, Qwen3Config, Qwen3Model
 
-from modeling_dsg import DsgError, DsgProcessor, pretrained
+from dsg.presets import PRESETS
+from modeling_dsg import DsgError, DsgProcessor, int8, pretrained
 from modeling_dsg.embedding import Embedder, free_embedders, shared_embedder
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import Store
@@ -26,6 +27,17 @@ def test_vectors_equal_those_of_sentence_transformers(empty_cache):
     )
 
 
+@pytest.mark.skipif(not int8.is_quickest(), reason="int8 is for x86 processors")
+@pytest.mark.parametrize("name", [EMBEDDER, PRESETS["small"].embedder])
+def test_int8_is_close_to_float32_and_does_not_depend_on_the_other_texts(name, empty_cache):
+    texts = ["Fine.", "Tired.", "I have hardly slept since the move, to be honest.", "We drove along the coast. " * 30]
+    source = find_pretrained(name)
+    quick, exact = Embedder(source, allow_int8=True), Embedder(source)(texts)
+    together = quick(texts)
+    assert not np.array_equal(together, exact) and (together * exact).sum(1).min() > 0.99
+    np.testing.assert_allclose(np.concatenate([quick._embed([text]) for text in texts]), together, atol=1e-6)
+
+
 def test_the_last_sentence_of_a_very_long_turn_counts():
     start = "We drove along the coast and stopped for lunch. " * 120
     first, second = Embedder(find_pretrained(EMBEDDER))([start + "It was lovely.", start + "I felt hopeless."])
@@ -35,7 +47,7 @@ def test_the_last_sentence_of_a_very_long_turn_counts():
 def test_a_cached_vector_needs_no_weights():
     vectors = Embedder(find_pretrained(EMBEDDER))(["Once only."])
     again = Embedder(find_pretrained(EMBEDDER))
-    assert np.array_equal(again(["Once only."]), vectors) and "model" not in vars(again)
+    assert np.array_equal(again(["Once only."]), vectors) and "encoder" not in vars(again)
 
 
 def test_qwen_takes_the_last_token_which_is_also_its_padding(tmp_path):
@@ -61,7 +73,7 @@ def test_a_model_that_cannot_be_had_or_cannot_fit_is_named(monkeypatch):
         find_pretrained("nobody/nothing")
     monkeypatch.setattr(pretrained, "free_memory", lambda device: 2**20)
     with pytest.raises(DsgError, match=r"MiniLM-L6-v2 needs about 0\.1 GiB"):
-        _ = Embedder(find_pretrained(EMBEDDER)).model
+        _ = Embedder(find_pretrained(EMBEDDER)).encoder
 
 
 def test_an_embedder_that_automodel_half_cached_gets_its_own_pooling(tmp_path, monkeypatch):
@@ -91,7 +103,7 @@ def test_a_copy_without_its_pooling_is_refused(tmp_path):
 
 
 def test_an_embedders_weights_are_freed():
-    weights = weakref.ref(shared_embedder(find_pretrained(EMBEDDER)).model)
+    weights = weakref.ref(shared_embedder(find_pretrained(EMBEDDER)).encoder)
     free_embedders()
     assert weights() is None
 

@@ -56,9 +56,9 @@ def rebuild(human_labels: Path, work: Path) -> None:
         learn = partial(learner.learn_drills, read_dialogues(DRILLS), others, dialogues)
         # Taken whole, the drills make it deaf to answers that are oblique.
         save_file(_mean([second, _stage(learner, work / f"drills-{fold}.safetensors", second, learn)]), path)
-        finder = SmallFinder(path)
-        for post in (post for post in posts if post.fold == fold and post.mention):
-            held_out[post.language].append(finder.chances(post.statements)[:, SELF_HARM, PAST:].sum(1).max())
+        mentions = [post for post in posts if post.fold == fold and post.mention]
+        for post, chances in zip(mentions, SmallFinder(path).chances(own.statements for own in mentions), strict=True):
+            held_out[post.language].append(chances[:, SELF_HARM, PAST:].sum(1).max())
 
     thresholds = {language: float(np.quantile(held_out[language], 1 - share)) for language, share in RECALL.items()}
     save_file(_mean(folds), WEIGHTS, {"flag_thresholds": json.dumps(thresholds)})

@@ -10,6 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm.auto import tqdm
 
 from modeling_dsg.devices import best_dtype
+from modeling_dsg.encoders import PaddedEncoder
 
 from ..network import SELF_HARM, URGENT, Head, Layout, encode, flag_odds
 from ..small import load_encoder
@@ -77,12 +78,13 @@ def _post_loss(post: Post, log_chances: Tensor) -> Tensor:
 class Learner:
     def __init__(self) -> None:
         torch.manual_seed(0)
-        self.encoder, self.tokenizer = load_encoder(best_dtype(half_on_cpu=True))
-        for name, layer in list(self.encoder.named_modules()):
+        model, self.tokenizer = load_encoder(best_dtype(half_on_cpu=True))
+        self.encoder = PaddedEncoder(model, self.tokenizer.pad_token_id)
+        for name, layer in list(model.named_modules()):
             if isinstance(layer, nn.Linear) and int(name.split(".")[2]) >= FROZEN_LAYERS and "key" not in name:
-                self.encoder.set_submodule(name, LowRank(layer))
+                model.set_submodule(name, LowRank(layer))
         self.head = Head()
-        self.changes = {name: own for name, own in self.encoder.named_parameters() if own.requires_grad}
+        self.changes = {name: own for name, own in model.named_parameters() if own.requires_grad}
 
     def _state(self) -> dict[str, Tensor]:
         return self.changes | {f"head.{name}": own for name, own in self.head.state_dict().items()}

@@ -1,0 +1,132 @@
+"""Two ways to run a text encoder over many texts: in padded batches, or in int8 without padding."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import PreTrainedConfig
+
+from .int8 import InputQuantizer, Int8Linear, fits
+
+Tokens = Sequence[Sequence[int]]
+# Which texts, their (texts, tokens, size) last states, and which of those tokens are real.
+Batch = tuple[list[int], Tensor, Tensor]
+TOKENS_PER_BATCH = 2048
+# On a CPU, one more call costs about as much as this many tokens.
+MAX_PADDING = 64
+# The activations of more would not stay in the processor's cache.
+TOKENS_PER_PASS = 512
+_BERT_PARTS = ("self.query", "self.key", "self.value", "output.dense", "output.LayerNorm")
+# By model type, where a layer's attention keeps its query, key, value, output and norm.
+ATTENTION_PARTS = {
+    "bert": _BERT_PARTS,
+    "xlm-roberta": _BERT_PARTS,
+    "mpnet": ("attn.q", "attn.k", "attn.v", "attn.o", "LayerNorm"),
+}
+
+
+def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
+    """Indices in batches of like length, longest first."""
+    batch: list[int] = []
+    padding = 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        longest = lengths[batch[0] if batch else index]
+        padding += longest - lengths[index]
+        if batch and (
+            (len(batch) + 1) * longest > TOKENS_PER_BATCH or (padding > MAX_PADDING and device.type == "cpu")
+        ):
+            yield batch
+            batch, padding = [], 0
+        batch.append(index)
+    if batch:
+        yield batch
+
+
+class PaddedEncoder:
+    """Runs any model as it is."""
+
+    def __init__(self, model: Any, padding: int) -> None:
+        self.model, self.padding = model, padding
+
+    def __call__(self, texts: Tokens) -> Iterator[Batch]:
+        device = self.model.device
+        for batch in batches_by_length(list(map(len, texts)), device):
+            rows = [torch.tensor(texts[index]) for index in batch]
+            tokens = nn.utils.rnn.pad_sequence(rows, True, self.padding).to(device)
+            mask = (torch.arange(tokens.shape[1]) < torch.tensor(list(map(len, rows)))[:, None]).to(device)
+            yield batch, self.model(input_ids=tokens, attention_mask=mask.long()).last_hidden_state.float(), mask
+
+
+def runs_in_int8(config: PreTrainedConfig) -> bool:
+    is_plain = getattr(config, "position_embedding_type", "absolute") == "absolute"
+    return config.model_type in ATTENTION_PARTS and is_plain and fits(config)
+
+
+def _in_int8(*layers: Any) -> Int8Linear:
+    """One layer, with the outputs of these side by side."""
+    weight, bias = (torch.cat([getattr(own, part).data for own in layers]) for part in ("weight", "bias"))
+    return Int8Linear(weight, bias, InputQuantizer())
+
+
+class _Int8Layer:
+    def __init__(self, layer: Any, config: PreTrainedConfig) -> None:
+        *projections, output, self.first_norm = map(layer.attention.get_submodule, ATTENTION_PARTS[config.model_type])
+        self.project, self.join = _in_int8(*projections), _in_int8(output)
+        self.widen, self.narrow = _in_int8(layer.intermediate.dense), _in_int8(layer.output.dense)
+        self.activate, self.last_norm = layer.intermediate.intermediate_act_fn, layer.output.LayerNorm
+        self.heads = config.num_attention_heads
+
+    def __call__(self, states: Tensor, groups: Sequence[Tensor], biases: Sequence[Tensor | None]) -> Tensor:
+        """`states` is (tokens, size), for one group after another. A group is the tokens of texts of one length."""
+        projected = self.project(states).split([group.numel() for group in groups])
+        attended = []
+        for own, group, bias in zip(projected, groups, biases, strict=True):
+            query, key, value = own.view(*group.shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+            attended.append(scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(0, 1))
+        states = self.first_norm(self.join(torch.cat(attended).flatten(1)).add_(states))
+        result: Tensor = self.last_norm(self.narrow(self.activate(self.widen(states))).add_(states))
+        return result
+
+
+class Int8Encoder:
+    """Runs a model of BERT's kind on a CPU.
+
+    Padding would change the order of attention's sums, and rounding to integers would blow that difference up.
+    Without it, a text's states do not depend on the other texts.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.embed = model.embeddings
+        self.layers = [_Int8Layer(layer, model.config) for layer in model.encoder.layer]
+        # What is left of the encoder gives MPNet its bias for the distance between two tokens.
+        del model.encoder.layer
+        self.position_bias = getattr(model.encoder, "compute_position_bias", lambda _tokens: None)
+
+    def __call__(self, texts: Tokens) -> Iterator[Batch]:
+        chosen: list[int] = []
+        held = 0
+        for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
+            if chosen and held + len(texts[index]) > TOKENS_PER_PASS:
+                yield from self._read(texts, chosen)
+                chosen, held = [], 0
+            chosen.append(index)
+            held += len(texts[index])
+        if chosen:
+            yield from self._read(texts, chosen)
+
+    @torch.no_grad()
+    def _read(self, texts: Tokens, chosen: list[int]) -> list[Batch]:
+        batches = [list(own) for _, own in groupby(chosen, lambda index: len(texts[index]))]
+        groups = [torch.tensor([texts[index] for index in batch]) for batch in batches]
+        biases = [self.position_bias(group[:1]) for group in groups]
+        states = torch.cat([self.embed(input_ids=group).flatten(0, 1) for group in groups])
+        for layer in self.layers:
+            states = layer(states, groups, biases)
+        parts = zip(batches, groups, states.split([group.numel() for group in groups]), strict=True)
+        return [(batch, own.view(*group.shape, -1), group >= 0) for batch, group, own in parts]
+
+
+Encoder = PaddedEncoder | Int8Encoder

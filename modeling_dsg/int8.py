@@ -1,0 +1,97 @@
+"""Linear layers in 8-bit integers on a CPU.
+
+Weights are scaled for each output channel, and inputs for each token, so a token's result does not depend on its
+batch. A few input channels are far larger than the rest, and would leave those no precision. So inputs and weights
+are both rotated first, which spreads the large ones and leaves their product as it was (Ashkboos et al., QuaRot).
+"""
+
+import mmap
+import os
+import platform
+from functools import cache, reduce
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedConfig
+
+from .devices import best_device
+
+ROTATED_CHANNELS = 32
+_ZERO_POINT = 128
+_VALUES_AT_ONCE = 2**17
+
+
+def has_kernels() -> bool:
+    return bool(torch.backends.mkldnn.is_available()) and platform.machine().lower() in ("x86_64", "amd64")
+
+
+def is_quickest() -> bool:
+    """Whether models should run in int8 here, unless the user has chosen a precision."""
+    return has_kernels() and best_device().type == "cpu" and not os.environ.get("DSG_PRECISION")
+
+
+def fits(config: PreTrainedConfig) -> bool:
+    return not (config.hidden_size | config.intermediate_size) % ROTATED_CHANNELS
+
+
+@cache
+def _rotation() -> Tensor:
+    """A Hadamard matrix."""
+    signs = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * (ROTATED_CHANNELS.bit_length() - 1))
+    return signs / ROTATED_CHANNELS**0.5
+
+
+def _rotated(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    """The rotated rows, and for each the step at which `largest` steps reach its extreme."""
+    rotated = (rows.float().reshape(-1, ROTATED_CHANNELS) @ _rotation()).view(-1, rows.shape[-1])
+    extremes = torch.maximum(rotated.amax(1, keepdim=True), -rotated.amin(1, keepdim=True))
+    return rotated, extremes.clamp_(min=1e-20) / largest
+
+
+class InputQuantizer:
+    """Layers that follow one another with the same input, as query, key and value do, share the work."""
+
+    def __init__(self) -> None:
+        self._inputs: Tensor | None = None
+
+    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if inputs is not self._inputs:
+            rotated, steps = _rotated(inputs, 127)
+            # The cast rounds down.
+            self._quantized = rotated.div_(steps).add_(_ZERO_POINT + 0.5).to(torch.uint8), steps
+            self._inputs = inputs
+        return self._quantized
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None, quantize: InputQuantizer) -> None:
+        super().__init__()
+        # Without VNNI, x86 adds pairs of products in 16 bits, which full-range weights would overflow.
+        largest = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
+        self.steps, self.zero_points = torch.empty(len(weight)), torch.zeros(len(weight), dtype=torch.long)
+        # Mapped, since the heap would keep each layer's freed copy, and so hold the model nearly twice.
+        integers = torch.frombuffer(mmap.mmap(-1, weight.numel()), dtype=torch.int8).view(weight.shape)
+        rows_at_once = max(1, _VALUES_AT_ONCE // weight.shape[1])
+        for start in range(0, len(weight), rows_at_once):
+            rows = slice(start, start + rows_at_once)
+            rotated, steps = _rotated(weight[rows], largest)
+            integers[rows], self.steps[rows] = rotated.div_(steps).round_(), steps[:, 0]
+        self.integers = torch.ops.onednn.qlinear_prepack(integers, None) if has_kernels() else integers
+        self.bias, self.quantize = bias, quantize
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        integers, steps = self.quantize(inputs)
+        outputs = self._product(integers)
+        outputs = outputs.mul_(steps) if self.bias is None else torch.addcmul(self.bias, outputs, steps, out=outputs)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+    def _product(self, integers: Tensor) -> Tensor:
+        if not self.integers.is_mkldnn:
+            # The same sums in floats, so that a checkpoint made in int8 works on Arm too.
+            return (integers.float() - _ZERO_POINT) @ self.integers.float().T * self.steps
+        # With no bias, and floats as output, so that each row can be scaled back first.
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(
+            integers, 1.0, _ZERO_POINT, self.integers, self.steps, self.zero_points, None,
+            1.0, 0, torch.float32, "none", [], ""
+        )  # fmt: skip
+        return product
