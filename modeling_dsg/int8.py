@@ -57,8 +57,9 @@ class InputQuantizer:
     def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if inputs is not self._inputs:
             rotated, steps = _rotated(inputs, 127)
-            # The cast rounds down.
-            self._quantized = rotated.div_(steps).add_(_ZERO_POINT + 0.5).to(torch.uint8), steps
+            signed = rotated.mul_(steps.reciprocal()).round_().to(torch.int8)
+            # Flipping the top bit adds the zero point, and a cast straight to unsigned takes twice as long.
+            self._quantized = signed.view(torch.uint8).bitwise_xor_(_ZERO_POINT), steps
             self._inputs = inputs
         return self._quantized
 
