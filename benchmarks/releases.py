@@ -1,7 +1,8 @@
-"""This clone against a clone of release 0.1, with `small`, start-up included and from an empty cache.
+"""This clone against release 0.1, with `small`, start-up included and from an empty cache.
 
 python benchmarks/releases.py run | assess | screen DATA RELEASED
 
+RELEASED is a folder made by `pip install --no-deps --target RELEASED` from a clone at 1c13f45. It needs webvtt-py.
 `run` must come before `assess`, which uses its two models. They are kept in runs/releases.
 """
 

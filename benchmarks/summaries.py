@@ -28,7 +28,6 @@ from datasets_dsg.interview import Interview
 from datasets_dsg.llm import run_conversations
 from datasets_dsg.reading import read_interview
 from datasets_dsg.summaries import Summarizer
-from datasets_dsg.summaries.brief import quote_self_harm
 from datasets_dsg.summaries.estimate import CALIBRATIONS, Calibration, item_points, reason_for_no_estimate
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer
@@ -105,7 +104,7 @@ def write_summaries(summarizer: Summarizer, said: Path, utterances: Path, work: 
             for sentence in sentences:
                 key = digest(interview.id, sentence.text)[:8]
                 rows.append(asdict(sentence) | {"key": key, "id": interview.id, "summary": summary})
-                rows[-1]["by_code"] = summaries.by_code or sentence in quote_self_harm(interview, interview.findings)
+                rows[-1]["by_code"] = summaries.by_code or sentence.text.endswith("”")
                 if (line := f"{key} {sentence.turns} {sentence.kind} {sentence.text}") not in to_judge:
                     to_judge.append(line)
     work.mkdir(parents=True, exist_ok=True)

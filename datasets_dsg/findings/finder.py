@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tqdm.auto import tqdm
 
@@ -18,7 +19,7 @@ from .passages import passages
 from .server import ask_server
 from .small import Chances, shared_small_finder
 from .statements import Statement, statements
-from .verdicts import findings_from, with_flags_of
+from .verdicts import findings_from, item_chances, with_flags_of, without_stray_items
 
 # Raise this when the same models would give other findings: after a change of prompts, thresholds or statements.
 VERSION = 4
@@ -50,7 +51,7 @@ class Finder:
 
     def check(self, interviews: Sequence[Interview]) -> list[Findings]:
         """The small model's findings alone. This is local and quick, and no LLM can make it fail."""
-        return [self._findings(said, small, self._found_by_small) for said, small in self._read(interviews)]
+        return [self._small_findings(said, small) for said, small in self._read(interviews)]
 
     def find(self, interviews: Sequence[Interview]) -> list[Findings]:
         """Where the LLM fails on an interview, that one keeps the small model's findings and `found_by`."""
@@ -74,8 +75,10 @@ class Finder:
         chances = tqdm(self._small.chances(cut), "Screening", len(cut), unit="interview", delay=2, disable=is_quiet)
         return list(zip(cut, chances, strict=True))
 
-    def _findings(self, said: Sequence[Statement], chances: Chances, found_by: str) -> Findings:
-        return findings_from(said, chances, self._small.flag_thresholds, found_by)
+    def _small_findings(self, said: Sequence[Statement], chances: Chances) -> Findings:
+        found = findings_from(said, without_stray_items(chances), self._small.flag_thresholds, self._found_by_small)
+        # The trained score weighs faint signs too.
+        return replace(found, item_chances=item_chances(chances))
 
     def _ask(self, llm: Backend, interview: Interview, said: list[Statement], small: Chances) -> Conversation[Findings]:
         if (room := llm.prompt_limit - INSTRUCTION_TOKENS) < MIN_PASSAGE_TOKENS:
@@ -83,5 +86,7 @@ class Finder:
         shown = passages(interview.turns, said, self._shows_questions, llm.count_tokens, room)
         ask = ask_local if llm.reads_probabilities else ask_server
         chances = yield from ask(shown, small)
-        checked = self._findings(said, small, self._found_by_small)
-        return checked if chances is None else with_flags_of(checked, self._findings(said, chances, self.found_by))
+        checked = self._small_findings(said, small)
+        if chances is None:
+            return checked
+        return with_flags_of(checked, findings_from(said, chances, self._small.flag_thresholds, self.found_by))

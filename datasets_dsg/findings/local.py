@@ -13,7 +13,7 @@ from ..llm import Conversation, Request
 from .network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM
 from .passages import PROMPTS, Passage
 from .small import Chances
-from .verdicts import ITEM_THRESHOLD
+from .verdicts import ITEM_THRESHOLD, without_stray_items
 
 # An item's log odds are the LLM's, plus this share of the small model's, plus the offset.
 SMALL_WEIGHT, OFFSET = 0.35, 0.5
@@ -77,9 +77,9 @@ def _read(passage: Passage, small: Chances) -> Conversation[Chances | None]:
         return None
 
     # The small model's other statements stay, as far as they agree with the verdict.
-    chances = small.copy()
-    chances[:, :SELF_HARM, REPORTED] = np.minimum(suspected, reported)[:, :SELF_HARM]
-    chances[:, :SELF_HARM, DENIED] = np.minimum(small[..., DENIED], 1 - reported)[:, :SELF_HARM]
+    chances = without_stray_items(small)
+    for verdict, most in ((REPORTED, reported), (DENIED, 1 - reported)):
+        chances[:, :SELF_HARM, verdict] = np.minimum(chances[..., verdict], most)[:, :SELF_HARM]
     for (item, verdict), pointer in zip(cited, pointers, strict=True):
         topical = 1 - small[:, item, NOTHING] - small[:, item, PAST]
         best = int((pointer * (LEAST_PRIOR + small[:, item, verdict] + topical / 4)).argmax())

@@ -46,6 +46,17 @@ def _item_findings(said: Sequence[Statement], chances: Chances, item: str) -> It
             yield Finding(*_at(said[index]), item, *meaning, round(float(chances[index, verdict]), 3))
 
 
+def without_stray_items(chances: Chances) -> Chances:
+    """Drop a verdict on an item unless the odds of its statements add up to what so long an interview needs.
+
+    This is for chances that were given to each statement alone, and not to the interview as a whole.
+    """
+    items = chances[:, :SELF_HARM].clip(max=1 - 1e-6)
+    odds = np.where(items >= PAST_THRESHOLD, items / (1 - items), 0).sum(0)
+    needed = min(len(chances) / FEW_STATEMENTS, ALWAYS_CLEAR / (1 - ALWAYS_CLEAR))
+    return np.concatenate([np.where(odds >= needed, items, 0), chances[:, SELF_HARM:]], 1)
+
+
 def _clear_from(flag_chances: Chances) -> float:
     is_lone = (flag_chances >= CLEAR).sum() < 2
     odds = CLEAR / (1 - CLEAR) * (max(1, len(flag_chances) / FEW_STATEMENTS) if is_lone else 1)
@@ -94,8 +105,11 @@ def findings_from(
     for index, item in enumerate(ITEMS[:SELF_HARM]):
         found += _item_findings(said, chances[:, index], item)
     unchecked = tuple(own.place for own, language in zip(said, languages, strict=True) if language == OTHER)
-    reported = (chances[..., REPORTED] + chances[..., URGENT]).max(0, initial=0)
-    return Findings(_without_overlaps(found), unchecked, tuple(round(float(p), 4) for p in reported), found_by)
+    return Findings(_without_overlaps(found), unchecked, item_chances(chances), found_by)
+
+
+def item_chances(chances: Chances) -> tuple[float, ...]:
+    return tuple(round(float(own), 4) for own in (chances[..., REPORTED] + chances[..., URGENT]).max(0, initial=0))
 
 
 def with_flags_of(small: Findings, llm: Findings) -> Findings:

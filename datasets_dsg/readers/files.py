@@ -44,18 +44,25 @@ class File:
     def is_blank(self) -> bool:
         return not self.content or self.content.isspace()
 
-    def decoded(self) -> str:
+    def encoding(self, looked_at: int | None = None) -> str:
+        """Judged by all the bytes, or by the first so many."""
         found = chardet.detect(
             self.content,
-            max_bytes=len(self.content) + 1,
+            max_bytes=looked_at or len(self.content) + 1,
             include_encodings=self.encodings,
             no_match_encoding=self.encodings[0],
             prefer_superset=True,
         )
+        return found["encoding"] or ""
+
+    def decoded(self) -> str:
         try:
-            return self.content.decode(found["encoding"] or "")
+            return self.content.decode(self.encoding())
         except (LookupError, UnicodeDecodeError):
-            raise DsgError(f"{self.name} is not a text file, or mixes encodings. Save it as UTF-8 text.") from None
+            raise self.not_text() from None
+
+    def not_text(self) -> DsgError:
+        return DsgError(f"{self.name} is not a text file, or mixes encodings. Save it as UTF-8 text.")
 
     def text(self) -> str:
         return tidy(self.decoded())

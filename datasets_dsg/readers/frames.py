@@ -37,7 +37,7 @@ _NOT_NUMBERS = [
     for padding in ("", " ")
     for spelling in (*_UNMEASURED, "-1.#IND", "1.#IND", "1.#QNAN", "1.#INF", "-1.#INF")
 ]
-_HEAD_CHARACTERS = limits.MIB // 4
+_HEAD_BYTES = limits.MIB // 4
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Frames:
 
 @dataclass(frozen=True)
 class _Layout:
-    name: str
+    encoding: str
     delimiter: str
     header_rows: int
     width: int
@@ -61,14 +61,13 @@ class _Layout:
 
 def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omitted") -> Frames:
     """A file with a header and a time column. Frames in which OpenFace lost the face become NaN."""
-    text = _text(file)
-    head = tidy(text[:_HEAD_CHARACTERS])
+    head, encoding = _head(file)
     delimiter, (header_number, header) = find_header(file, head, _is_bookkeeping, "a time")
     table = Table(file.name, [name.strip() for name in header])
     if (time := time_columns(table.header).get("start")) is None:
         raise DsgError(f"{file.name} has no column 'time'. Add each frame's time in seconds.")
     lines = head.split("\n")[header_number : header_number + 200]
-    layout = _Layout(file.name, delimiter, header_number, len(header), "\n".join(lines))
+    layout = _Layout(encoding, delimiter, header_number, len(header), "\n".join(lines))
     quality = {name: own for name in ("success", "confidence", "face_id") if (own := table.find(name)) is not None}
     # A column of words, such as a file's name or a note, is no feature.
     others = _columns_of_words(lines, delimiter) | set(quality.values())
@@ -86,7 +85,7 @@ def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omi
     )
     source = table.find(*SOURCE_NAMES)
     as_text = [column for column in (time.index if as_clock else None, source) if column is not None]
-    columns = _parse(text, layout, [time.index, *features, *quality.values()], as_text)
+    columns = _parse(file, layout, [time.index, *features, *quality.values()], as_text)
     if as_clock:
         times = np.array([time.read(cell or "", file.name) for cell in columns[time.index]])
     else:
@@ -131,11 +130,11 @@ def _check_one_recording(
 
 def read_headless_frames(file: File, prefix: str, rate: float | None = None) -> Frames:
     """Rows of bare features at `rate` Hz or, without a rate, rows of a name, a time and features."""
-    text = _text(file)
-    first_row = tidy(text[:_HEAD_CHARACTERS]).partition("\n")[0]
+    head, encoding = _head(file)
+    first_row = head.partition("\n")[0]
     delimiter = ";" if ";" in first_row else ","
-    layout = _Layout(file.name, delimiter, 0, first_row.count(delimiter) + 1, first_row)
-    columns = list(_parse(text, layout, range(0 if rate else 1, layout.width)).values())
+    layout = _Layout(encoding, delimiter, 0, first_row.count(delimiter) + 1, first_row)
+    columns = list(_parse(file, layout, range(0 if rate else 1, layout.width)).values())
     times = np.arange(len(columns[0])) / rate if rate else columns.pop(0)
     return Frames(numbered(prefix, len(columns)), times, _matrix(columns))
 
@@ -157,11 +156,14 @@ def _columns_of_words(lines: list[str], delimiter: str) -> set[int]:
     return worded
 
 
-def _text(file: File) -> str:
+def _head(file: File) -> tuple[str, str]:
+    """The first rows, and their encoding. The rest are numbers, which Arrow reads straight from the bytes."""
     if file.is_blank:
         raise DsgError(f"{file.name} is empty. Delete it if this interview has no such features.")
     check_format(file)
-    return file.decoded()
+    if not (encoding := file.encoding(_HEAD_BYTES)):
+        raise file.not_text()
+    return tidy(file.content[:_HEAD_BYTES].decode(encoding, "replace")), encoding
 
 
 def _matrix(columns: Sequence[NDArray[np.float64]]) -> NDArray[np.float32]:
@@ -172,18 +174,19 @@ def _matrix(columns: Sequence[NDArray[np.float64]]) -> NDArray[np.float32]:
 
 
 def _parse(
-    text: str, layout: _Layout, numbers: Sequence[int], texts: Sequence[int] = ()
+    file: File, layout: _Layout, numbers: Sequence[int], texts: Sequence[int] = ()
 ) -> dict[int, NDArray[np.float64]]:
     has_decimal_commas = re.search(r"\d,\d" if layout.delimiter != "," else r'"\s*-?\d+,\d', layout.sample)
     types = {str(column): pyarrow.float64() for column in numbers} | {str(column): pyarrow.string() for column in texts}
     try:
         parsed = pyarrow.csv.read_csv(
-            pyarrow.BufferReader(text.encode()),
+            pyarrow.BufferReader(file.content),
             pyarrow.csv.ReadOptions(
                 skip_rows=layout.header_rows,
                 column_names=list(map(str, range(layout.width))),
                 block_size=limits.MIB,
                 use_threads=False,
+                encoding=layout.encoding,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.delimiter, invalid_row_handler=lambda row: "error" if key(row.text) else "skip"
@@ -195,6 +198,8 @@ def _parse(
                 decimal_point="," if has_decimal_commas else ".",
             ),
         )
+    except UnicodeDecodeError:
+        raise file.not_text() from None
     except pyarrow.ArrowInvalid as error:
         if "Empty CSV" in str(error):
             return {int(column): np.zeros(0) for column in types}
@@ -202,6 +207,6 @@ def _parse(
         where = re.search(r"Row #(\d+)", str(error))
         what = "has too few or too many cells" if "Expected" in str(error) else "holds something that is no number"
         raise DsgError(
-            f"{layout.name}{f', row {where[1]}' if where else ''} {what}. Mend that row, or export the file again."
+            f"{file.name}{f', row {where[1]}' if where else ''} {what}. Mend that row, or export the file again."
         ) from None
     return {int(column): parsed[column].to_numpy() for column in types}

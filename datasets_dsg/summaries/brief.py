@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.scales import ITEMS
 
-from ..finding import Finding, Findings
+from ..finding import Finding, Findings, Place
+from ..findings.statements import without_lead_in
 from ..interview import Interview
 from ..languages.identify import prompt_language
 from ..languages.wording import wording
@@ -26,7 +27,7 @@ def write_brief(interview: Interview, findings: Findings) -> Sentences:
         if not found:
             return []
         items = words["comma"].join(dict.fromkeys(symptoms[own.item] for own in found))
-        text = words[key].format(items=items, quotation=_quotation(interview, found[0]))
+        text = words[key].format(items=items, quotation=quotation(interview, found[0]))
         return [Sentence(text, sorted({own.turn for own in found}), "supported", kind)]
 
     by_status = {
@@ -46,14 +47,25 @@ def quote_self_harm(interview: Interview, findings: Findings) -> list[Sentence]:
     """A small model's paraphrase can play such words down, and its check can hide them."""
     template = wording(prompt_language(interview.texts), "brief")["self_harm"]
     return [
-        Sentence(template.format(quotation=_quotation(interview, own)), [own.turn], "supported")
+        Sentence(template.format(quotation=quotation(interview, own)), [own.turn], "supported")
         for own in item_places(findings).get("self_harm", [])
         if own.level != "none"
     ]
 
 
-def _quotation(interview: Interview, finding: Finding) -> str:
-    said = " ".join(interview.words_at(finding).split())
+def quote_answer(interview: Interview, place: Place, shows_questions: bool) -> Sentence:
+    """A short turn is quoted whole and with its question, since "Yeah, fine" may go on to the opposite."""
+    words, turn = wording(prompt_language(interview.texts), "brief"), interview.turns[place.turn - 1]
+    if len(turn.text) <= QUOTED_CHARACTERS:
+        place = Place(place.turn, 0, len(turn.text))
+    question = " ".join(without_lead_in(turn.question).split()) if shows_questions and not place.start else ""
+    question = question if len(question) <= QUOTED_CHARACTERS else f"…{question[-QUOTED_CHARACTERS:]}"
+    text = words["answers" if question else "says"].format(question=question, quotation=quotation(interview, place))
+    return Sentence(text, [place.turn], "supported")
+
+
+def quotation(interview: Interview, place: Place) -> str:
+    said = " ".join(interview.words_at(place).split())
     return said if len(said) <= QUOTED_CHARACTERS else f"{said[:QUOTED_CHARACTERS]}…"
 
 

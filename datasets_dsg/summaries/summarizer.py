@@ -31,7 +31,7 @@ from .topics import has_topics
 from .writing import LocalWriter, ServerWriter
 
 # Raise this when the same findings and replies would give other summaries.
-VERSION = 1
+VERSION = 2
 LOCAL_EXCERPT_TOKENS = 1000
 _TEXT = Value("string")
 SUMMARY_FEATURES = Features(

@@ -13,8 +13,8 @@ from ..summary import Sentence, Verdict
 from .prompts import Prompts, fill
 from .schemas import closed_object
 
-# A local model's chance that there is no mistake. A higher bar hides true sentences as often as false ones.
-MIN_SUPPORT = 0.2
+# A local model's chance of "yes". It leans to that answer, so the bar is high.
+MIN_SUPPORT = 0.8
 FEWEST_WORDS = 2
 _QUOTATION = re.compile(r'["“「]([^"“”「」]*)["”」]|(?<!\w)[\'‘](.+?)[\'’](?!\w)')
 _NUMBER = re.compile(r"(?<!PHQ-)(?<!PHQ)\d+(?:\.\d+)?")
@@ -56,7 +56,7 @@ def check_sentences(
 
 def _ask_each(claims: list[tuple[str, str]], words: Mapping[str, str], _: Backend) -> Conversation[list[bool | None]]:
     replies = yield [
-        Request("choice", cited, fill(words["sentence"], sentence=text), options=("No", "Yes"))
+        Request("choice", cited, fill(words["sentence"], sentence=text), options=("Yes", "No"))
         for text, cited in claims
     ]
     return [None if chances is None else chances[0] >= MIN_SUPPORT for chances in replies]

@@ -3,7 +3,6 @@
 No label, id or file name is within reach of a prompt.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,11 +13,11 @@ from modeling_dsg.scales import ITEMS
 
 from ..finding import Findings, Place
 from ..interview import Interview
-from ..languages.identify import prompt_language
+from ..languages.identify import count_words, prompt_language
 from ..llm import Backend, BadReply, Conversation, Request, together
 from ..llm.transcript import Passage
 from ..summary import Sentence, SentenceKind, Sentences
-from .brief import quote_self_harm
+from .brief import quotation, quote_answer, quote_self_harm
 from .excerpts import Excerpts
 from .prompts import Prompts, fill
 from .schemas import checked_turns, closed_object, turns_schema
@@ -29,6 +28,7 @@ SENTENCE_TOKENS = 64
 # The most that a server is shown. Excerpts serve it better than a whole long transcript, and cost less.
 EXCERPT_TOKENS = 4000
 TURNS_IN_OVERVIEW = 3
+FEWEST_WORDS_TO_PARAPHRASE = 4
 _KINDS: dict[str, SentenceKind] = {"other": "", "cause": "cause", "protective": "protective", "past": "past"}
 
 
@@ -50,10 +50,8 @@ class LocalWriter(Writer):
 
     def write(self, passages: Sequence[Passage]) -> Conversation[Sentences | None]:
         words, on_self_harm = self.words, quote_self_harm(self.interview, self.findings)
-        items_at = defaultdict(list)
-        for item, places in self.places.items():
-            if item != "self_harm" or not on_self_harm:
-                items_at[tuple(Place(own.turn, own.start, own.end) for own in places)].append(words["domains"][item])
+        surest = (places[0] for item, places in self.places.items() if item != "self_harm" or not on_self_harm)
+        statements = dict.fromkeys(Place(own.turn, own.start, own.end) for own in surest)
         topics = {
             "state": self._sentence(words["state"], self._overview()),
             "negative": self._sentence(fill(words["life"], outcome=words["negative"]), self._overview()),
@@ -62,10 +60,9 @@ class LocalWriter(Writer):
             "cause": self._searched("cause", passages),
             "protective": self._searched("protective", passages),
         }
-        items = [self._sentence(fill(words["item"], domains=", ".join(own)), at) for at, own in items_at.items()]
-        written = yield from together([*topics.values(), *items])
+        written = yield from together([*topics.values(), *map(self._reported, statements)])
         on = dict(zip(topics, written, strict=False))
-        on_items = [sentence for sentences in written[len(topics) :] for sentence in sentences]
+        on_items = list({own.text: own for sentences in written[len(topics) :] for own in sentences}.values())
         stages = (
             on["state"] + on_self_harm or on["past"],
             on["negative"] + on["protective"] + on["cause"] + on["past"],
@@ -73,6 +70,15 @@ class LocalWriter(Writer):
             on_self_harm + on_items + on["cause"],
         )
         return dict(zip(SUMMARY_COLUMNS, stages, strict=True)) if any(stages) else None
+
+    def _reported(self, place: Place) -> Conversation[list[Sentence]]:
+        """Code quotes a bare answer, and a statement whose paraphrase was not borne out, so that no item is lost."""
+        said, written = quotation(self.interview, place), []
+        if count_words(said) >= FEWEST_WORDS_TO_PARAPHRASE:
+            written = yield from self._sentence(fill(self.words["item"], words=said), [place])
+        if any(own.verdict != "unsupported" for own in written):
+            return written
+        return [*written, quote_answer(self.interview, place, self.excerpts.questions)]
 
     def _overview(self) -> Sequence[Place]:
         """The surest place of the first few items. Self-harm has a sentence of its own."""
