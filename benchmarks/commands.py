@@ -1,16 +1,17 @@
 """Time and peak memory of each command and Python interface, start-up included, on small and large inputs.
 
-python benchmarks/commands.py scaling | archives | one-interview
+python benchmarks/commands.py study | one-interview
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from workloads import write_edaic, write_interview, write_study
+from workloads import write_interview, write_study
 
 from datasets_dsg import prepare
 from datasets_dsg.findings import Finder
@@ -22,7 +23,8 @@ from dsg.summarize import chosen_summarizer
 from dsg.training.job import train
 from dsg.training.options import TrainOptions
 
-PEOPLE, TURNS = 25, 20
+# As many as E-DAIC has.
+PEOPLE, TURNS = 275, 10
 # A process starts with its parent's peak memory, so a small one stands between. Linux counts it in KiB.
 MONITOR = """
 import resource, subprocess, sys, time
@@ -37,6 +39,7 @@ model, processor = (kind.from_pretrained(sys.argv[1]) for kind in (transformers.
 with torch.no_grad():
     model(**processor(datasets.load_dataset(sys.argv[2], split="test")))
 """
+ASSESSOR = "import sys, dsg; dsg.Assessor.from_pretrained(sys.argv[1])(sys.argv[2])"
 PIPELINE = """
 import sys, dsg.pipeline, transformers
 transformers.pipeline("depression-assessment", model=sys.argv[1])(sys.argv[2])
@@ -61,43 +64,42 @@ def repeat_one_summary(data: Path) -> None:
     dataset.store(SUMMARY_FEATURES, {interview.id: summaries.columns() for interview in dataset.interviews})
 
 
-def scaling(work: Path) -> None:
-    for people, turns in ((PEOPLE, TURNS), (10 * PEOPLE, TURNS), (PEOPLE, 10 * TURNS)):
-        own = work / f"{people}x{turns}"
-        study, data, model = write_study(own / "study", people, turns), own / "data", own / "model"
-        size, cache = f"{people} people of {turns} turns", own / "cache"
-        measure(f"prepare, {size}", cache, "-m", "dsg", "prepare", study, "--out", data)
+def study(work: Path) -> None:
+    for people in (PEOPLE, 10 * PEOPLE):
+        source, run = write_study(work / f"study-{people}", people, TURNS), work / str(people)
+        data, model, results = run / "data", run / "model", work / f"results-{people}"
+
+        def command(name: str, *arguments: object, people: int = people) -> None:
+            measure(f"{name}, {people} people", work, "-m", "dsg", name, *arguments)
+
+        command("screen", source, "--preset", "tiny", "--out", run)
         repeat_one_summary(data)
-        measure(f"train, {size}", cache, "-m", "dsg", "train", data, "--out", model)
-        measure(f"evaluate, {size}", cache, "-m", "dsg", "evaluate", model, data, "--out", own / "results")
-        measure(f"load_dataset, {size}", own / "new", "-c", LOAD_DATASET, data)
-        measure(f"AutoModel, {size}", own / "new", "-c", AUTO_MODEL, model, data)
-
-
-def archives(work: Path) -> None:
-    for people in (8, 80):
-        own = work / str(people)
-        write_edaic(own / "edaic", people)
-        measure(
-            f"prepare, {people} archives", own / "cache", "-m", "dsg", "prepare", own / "edaic", "--out", own / "data"
-        )
+        command("train", data, "--out", model)
+        command("evaluate", model, data, "--out", results)
+        command("compare", results, shutil.copytree(results, f"{results}-copy"))
+        measure(f"load_dataset, {people} people", work / "new", "-c", LOAD_DATASET, data)
+        measure(f"AutoModel, {people} people", work / "new", "-c", AUTO_MODEL, model, data)
+        command("forget", run, 0, "--yes")
+        for cached in work.glob("**/*.sqlite"):
+            cached.unlink()
 
 
 def one_interview(work: Path) -> None:
-    prepare(write_study(work / "study", PEOPLE, TURNS), work / "data")
+    prepare(write_study(work / "study", 25, TURNS), work / "data")
     repeat_one_summary(work / "data")
     train(work / "data", model := work / "model", TrainOptions(PRESETS["tiny"].embedder))
-    for turns in (TURNS, 20 * TURNS):
+    for turns in (TURNS, 40 * TURNS):
         own = work / str(turns)
         interview = write_interview(own / "interview", PEOPLE, turns)
         assess = ["-m", "dsg", "assess", interview, "--model", model, "--out", own / "reports"]
         measure(f"assess, {turns} turns", own / "cache", *assess)
         measure(f"assess again, {turns} turns", own / "cache", *assess)
-        measure(f"pipeline, {turns} turns", own / "new", "-c", PIPELINE, model, interview)
+        measure(f"Assessor, {turns} turns", own / "new", "-c", ASSESSOR, model, interview)
+        measure(f"pipeline, {turns} turns", own / "newer", "-c", PIPELINE, model, interview)
 
 
 if __name__ == "__main__":
-    benchmarks = {"scaling": scaling, "archives": archives, "one-interview": one_interview}
+    benchmarks = {"study": study, "one-interview": one_interview}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     benchmark = benchmarks[parser.parse_args().benchmark]

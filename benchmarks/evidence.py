@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from workloads import consultations as consultations_by_length
 
 from datasets_dsg import LLMOptions, TableBuilder
 from datasets_dsg.findings import Finder
@@ -32,6 +33,7 @@ from dsg.presets import PRESETS
 from modeling_dsg.scales import ITEMS
 
 SENTENCES = Path(__file__).with_name("data") / "self_harm.jsonl"
+DEVELOPMENT_CONSULTATIONS = 28
 SMALL_TALK = {
     "en": Turn("We took the ferry over and had lunch by the harbour.", "What did you do at the weekend?"),
     "zh": Turn("我们坐船去了海边，还吃了午饭。", "周末做了什么？"),
@@ -110,6 +112,12 @@ def consultations(data: Path, finder: Finder) -> None:
             asked = interview.turns[flagged.turn - 1].question[-80:]
             print(interview.id, flagged.level, flagged.probability, asked, interview.words_at(flagged), sep=" | ")
     print(Counter(own.level if own.flagged else own.flag for own in findings))
+    unseen = consultations_by_length(data / "primock57" / "utterances.csv")[DEVELOPMENT_CONSULTATIONS:]
+    judged = pd.read_csv(SENTENCES.with_name("consultation_items.csv")).set_index(["id", "item"]).true
+    pairs = zip(unseen, finder.find(unseen), strict=True)
+    shown = [(own.id, item) for own, found in pairs for item in ITEMS if found.status(item) == "reported"]
+    verdicts = Counter({1: "right", 0: "wrong"}.get(judged.get(key), "not judged") for key in shown)
+    print(f"Reported items in {len(unseen)} consultations: {verdicts}, of {judged.sum()} known to be right")
 
 
 def sentences(finder: Finder) -> None:

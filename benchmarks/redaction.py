@@ -1,6 +1,6 @@
 """How much `--redact` removes from PriMock57, and whether the findings stay the same.
 
-    python benchmarks/redaction.py UTTERANCES.csv IDENTIFIERS.csv [--development] [--lower-case] [--findings]
+    python benchmarks/redaction.py UTTERANCES.csv [IDENTIFIERS.csv] [--development] [--lower-case] [--findings]
 
 UTTERANCES has `consultation`, `speaker` (doctor, patient) and `text`. IDENTIFIERS has `consultation`, `kind` and
 `words`, a row for each identifier; it quotes the corpus, so it is not part of the project. Every third consultation,
@@ -102,7 +102,7 @@ def measure_findings(interviews: list[Interview]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("utterances", type=Path)
-    parser.add_argument("identifiers", type=Path)
+    parser.add_argument("identifiers", type=Path, nargs="?")
     parser.add_argument("--development", action="store_true", help="the third that the rules were written on")
     parser.add_argument("--lower-case", action="store_true", help="without capitals or punctuation")
     parser.add_argument("--findings", action="store_true", help="also compare the findings")
@@ -114,7 +114,8 @@ def main() -> None:
         for index, (name, rows) in enumerate(consultations)
         if (index % 3 == 0) == options.development
     }
-    measure_removal(interviews, by_consultation(options.identifiers), options.show)
+    if options.identifiers:
+        measure_removal(interviews, by_consultation(options.identifiers), options.show)
     if options.findings:
         measure_findings(list(interviews.values()))
 

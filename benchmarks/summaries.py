@@ -104,7 +104,7 @@ def write_summaries(summarizer: Summarizer, said: Path, utterances: Path, work: 
             for sentence in sentences:
                 key = digest(interview.id, sentence.text)[:8]
                 rows.append(asdict(sentence) | {"key": key, "id": interview.id, "summary": summary})
-                rows[-1]["by_code"] = summaries.by_code or sentence.text.endswith("”")
+                rows[-1]["quotes"] = summaries.by_code or sentence.text.endswith("”")
                 if (line := f"{key} {sentence.turns} {sentence.kind} {sentence.text}") not in to_judge:
                     to_judge.append(line)
     work.mkdir(parents=True, exist_ok=True)
@@ -125,17 +125,15 @@ def score(work: Path) -> None:
     rows = rows.assign(shown=rows.verdict != "unsupported", true=rows.true == 1)
     for language, ids in (("English", reported.index.drop("chinese")), ("Chinese", ["chinese"])):
         own = rows[rows.id.isin(ids)]
-        note, once = (
-            own[(own.summary == "summary_note") & own.shown & own.true],
-            own[~own.by_code].drop_duplicates("key"),
-        )
+        note, once = own[(own.summary == "summary_note") & own.shown & own.true], own.drop_duplicates("key")
         wanted = {(name, item) for name in ids for item in reported[name].split()}
         covered = wanted & {(row.id, item) for row in note.itertuples() for item in row.reports.split()}
-        print(
-            f"{language}: true {once.true.sum()} of {len(once)} written, {(once.true & once.shown).sum()} of "
-            f"{once.shown.sum()} shown; hidden {(once.true & ~once.shown).sum()} of the true; "
-            f"the note covers {len(covered)} of {len(wanted)} reported items"
-        )
+        print(f"{language}: the note covers {len(covered)} of {len(wanted)} reported items")
+        for title, some in (("all sentences", once), ("without quotations", once[~once.quotes])):
+            print(
+                f"  {title}: true {some.true.sum()} of {len(some)} written, {(some.true & some.shown).sum()} of "
+                f"{some.shown.sum()} shown; hidden {(some.true & ~some.shown).sum()} of the true"
+            )
 
 
 if __name__ == "__main__":

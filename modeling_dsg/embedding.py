@@ -70,7 +70,7 @@ class Embedder:
         # In half precision, a vector would depend on the batch that it was computed in.
         model = load_weights(AutoModel, self.source, torch.int8 if self.in_int8 else torch.float32)
         model.config.use_cache = False
-        return Int8Encoder(model) if self.in_int8 else PaddedEncoder(model, self.tokenizer.pad_token_id or 0)
+        return Int8Encoder(model) if self.in_int8 else PaddedEncoder(model)
 
     @cached_property
     def window(self) -> int:

@@ -48,8 +48,8 @@ def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[
 class PaddedEncoder:
     """Runs any model as it is."""
 
-    def __init__(self, model: Any, padding: int) -> None:
-        self.model, self.padding = model, padding
+    def __init__(self, model: Any) -> None:
+        self.model, self.padding = model, getattr(model.config, "pad_token_id", None) or 0
 
     def __call__(self, texts: Tokens) -> Iterator[Batch]:
         device = self.model.device

@@ -8,9 +8,9 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any
 
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from modeling_dsg.encoders import Encoder
@@ -65,10 +65,9 @@ class Layout:
         return cls(list(index), table[:, 0], table[:, 1], table[:, 2], table[:, 3::2], table[:, 4::2])
 
 
-def encode(encoder: Encoder, tokenizer: Any, texts: Sequence[str]) -> Tensor:
+def encode(encoder: Encoder, tokenizer: Tokenizer, texts: Sequence[str]) -> Tensor:
     """(S, 2 * ENCODER_SIZE): each text's mean and greatest states. A short phrase is lost in a long text's mean."""
-    options = {"truncation": True, "max_length": LONGEST_SEGMENT, "split_special_tokens": True}
-    tokens = tokenizer(list(texts), **options).input_ids
+    tokens = [own.ids for own in tokenizer.encode_batch(list(texts))]
     order, pooled = [], []
     for batch, states, mask in encoder(tokens):
         mean = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)

@@ -13,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.torch import load_file
+from tokenizers import Tokenizer
 from torch import Tensor
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel
 
 from modeling_dsg import int8
 from modeling_dsg.encoders import Encoder, Int8Encoder, PaddedEncoder
@@ -22,7 +23,7 @@ from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.scales import ITEMS
 from modeling_dsg.store import Store, digest
 
-from .network import ENCODER, ENCODER_REVISION, NOTHING, VERDICTS, Head, Layout, encode
+from .network import ENCODER, ENCODER_REVISION, LONGEST_SEGMENT, NOTHING, VERDICTS, Head, Layout, encode
 from .statements import Statement, without_lead_in
 
 WEIGHTS = Path(__file__).with_name("small.safetensors")
@@ -31,19 +32,24 @@ STATEMENTS_PER_SAVE = 512
 Chances = NDArray[np.float32]
 
 
-def load_encoder(dtype: torch.dtype) -> tuple[Any, Any]:
+def load_encoder(dtype: torch.dtype) -> tuple[Any, Tokenizer]:
     """The pretrained encoder, not yet adapted, and its tokenizer."""
     source = find_pretrained(ENCODER, ENCODER_REVISION)
     encoder = load_weights(AutoModel, source, dtype).requires_grad_(False)
     encoder.pooler = None
-    return encoder, AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
+    # `AutoTokenizer` takes three times as long over this large vocabulary.
+    tokenizer = Tokenizer.from_file(str(source.folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(LONGEST_SEGMENT)
+    tokenizer.encode_special_tokens = True
+    return encoder, tokenizer
 
 
 def adapt(encoder: Any, tensors: Mapping[str, Tensor]) -> None:
     """Add each low-rank change to its layer's weights."""
     for name in (name.removesuffix(".up") for name in tensors if name.endswith(".up")):
         weight = encoder.get_submodule(name).weight
-        weight.copy_(weight.float().cpu() + tensors[f"{name}.up"].float() @ tensors[f"{name}.down"].float())
+        weight.addmm_(tensors[f"{name}.up"].to(weight), tensors[f"{name}.down"].to(weight))
 
 
 class SmallFinder:
@@ -60,12 +66,12 @@ class SmallFinder:
             return dict(json.loads(file.metadata()["flag_thresholds"]))
 
     @cached_property
-    def _models(self) -> tuple[Encoder, Any, Head]:
+    def _models(self) -> tuple[Encoder, Tokenizer, Head]:
         tensors, head = load_file(self.weights), Head().eval()
         # In half precision, a person's findings would depend on who else is in the study.
         model, tokenizer = load_encoder(torch.int8 if int8.is_quickest() else torch.float32)
         adapt(model, tensors)
-        encoder = Int8Encoder(model) if int8.is_quickest() else PaddedEncoder(model, tokenizer.pad_token_id)
+        encoder = Int8Encoder(model) if int8.is_quickest() else PaddedEncoder(model)
         head.load_state_dict({name: tensors[f"head.{name}"] for name in head.state_dict()})
         return encoder, tokenizer, head
 

@@ -79,7 +79,7 @@ class Learner:
     def __init__(self) -> None:
         torch.manual_seed(0)
         model, self.tokenizer = load_encoder(best_dtype(half_on_cpu=True))
-        self.encoder = PaddedEncoder(model, self.tokenizer.pad_token_id)
+        self.encoder = PaddedEncoder(model)
         for name, layer in list(model.named_modules()):
             if isinstance(layer, nn.Linear) and int(name.split(".")[2]) >= FROZEN_LAYERS and "key" not in name:
                 model.set_submodule(name, LowRank(layer))
