@@ -168,7 +168,8 @@ def find_header(file: File, text: str, recognises: Recognises, expected: str) ->
 
 
 def _merit(cells: Sequence[str], recognises: Recognises) -> int:
-    return len({key(cell) for cell in cells if 0 < len(cell) < 100 and recognises(cell.strip())})
+    names = (cell for cell in cells if len(cell) < 100 and any(map(str.isalpha, cell)))
+    return len({key(name) for name in names if recognises(name.strip())})
 
 
 def _best(file: File, heads: Sequence[list[Record]], recognises: Recognises, expected: str) -> tuple[int, Record]:
