@@ -29,7 +29,7 @@ WORDS = ("and", "the", "week", "really", "morning", "work", "because", "tired", 
 
 
 def write_study(folder: Path, interviews: int) -> None:
-    """Two visits a person, of 1,500 words each. Only the reports' data is written, which is all that the page reads."""
+    """Two visits a person, of 1,500 words each."""
     choose = random.Random(0)
     with OutputFolder(folder) as run, ReportFolder(folder / "reports", run) as reports:
         for number in range(interviews):
@@ -38,8 +38,7 @@ def write_study(folder: Path, interviews: int) -> None:
             if choose.random() < FLAGGED_SHARE:
                 found.append(Finding(TURNS, 0, 40, "self_harm", "reported", "now", 0.9, "thoughts"))
             interview = Interview(turns, id=f"i{number}", person=f"p{number // 2}", findings=Findings(tuple(found)))
-            report = build_assessment(interview, withheld=["no_model"])
-            reports.files.write(f"{report.id}.json", report.to_json(), DATASET)
+            reports.add(build_assessment(interview, withheld=["no_model"]), DATASET)
         reports.refresh()
 
 

@@ -13,7 +13,7 @@ from ..llm import Conversation, Request
 from .network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM
 from .passages import PROMPTS, Passage
 from .small import Chances
-from .verdicts import ITEM_THRESHOLD, without_stray_items
+from .verdicts import CERTAIN, ITEM_THRESHOLD, without_stray_items
 
 # An item's log odds are the LLM's, plus this share of the small model's, plus the offset.
 SMALL_WEIGHT, OFFSET = 0.35, 0.5
@@ -66,6 +66,9 @@ def _read(passage: Passage, small: Chances) -> Conversation[Chances | None]:
     # What the small model finds unclear is for the LLM to settle.
     suspected = small[..., REPORTED:].sum(2)
     reported = expit(_log_odds(impaired) + SMALL_WEIGHT * _log_odds(suspected.max(0)) + OFFSET)
+    # An LLM that has read of some symptoms suspects the others too, so a plain denial outranks a doubtful report.
+    denied = small[..., DENIED].max(0) * (np.arange(len(ITEMS)) != SELF_HARM)
+    reported = np.where((denied >= CERTAIN) & (reported < CERTAIN), np.minimum(reported, 1 - denied), reported)
 
     cited = [(item, REPORTED) for item in np.flatnonzero(reported >= ITEM_THRESHOLD)]
     cited += [(item, DENIED) for item in np.flatnonzero(((reported < ITEM_THRESHOLD) & (normal > unknown))[:SELF_HARM])]

@@ -51,6 +51,8 @@ def without_stray_items(chances: Chances) -> Chances:
 
     This is for chances that were given to each statement alone, and not to the interview as a whole.
     """
+    if len(chances) <= FEW_STATEMENTS:
+        return chances.copy()
     items = chances[:, :SELF_HARM].clip(max=1 - 1e-6)
     odds = np.where(items >= PAST_THRESHOLD, items / (1 - items), 0).sum(0)
     needed = min(len(chances) / FEW_STATEMENTS, ALWAYS_CLEAR / (1 - ALWAYS_CLEAR))

@@ -15,6 +15,7 @@ from datasets_dsg.findings.passages import passages
 from datasets_dsg.findings.small import WEIGHTS
 from datasets_dsg.findings.statements import statements
 from datasets_dsg.findings.training.dialogues import as_recognised, read_dialogues
+from datasets_dsg.findings.verdicts import without_stray_items
 from datasets_dsg.folder import interviews_of
 from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.languages.identify import language_of
@@ -218,22 +219,51 @@ def test_a_small_llm_is_not_asked():
     assert Finder(LLMOptions(LLM)).found_by == Finder().found_by
 
 
-def test_a_local_llm_decides_the_items_and_points_at_their_places():
-    turns = [Turn(f"Statement number {n} is here.") for n in range(25)]
-    small = np.zeros((25, len(ITEMS), len(VERDICTS)), np.float32)
-    small[..., NOTHING] = 1
-    small[3, ITEMS.index("mood"), [NOTHING, REPORTED]] = 0.3, 0.7
+def nothing_in(count):
+    chances = np.zeros((count, len(ITEMS), len(VERDICTS)), np.float32)
+    chances[..., NOTHING] = 1
+    return chances
+
+
+@pytest.mark.parametrize(
+    ("count", "signs", "is_kept"),
+    [(8, [0.6], True), (150, [0.85], False), (150, [0.6, 0.6], False), (150, [0.9, 0.9], True), (5000, [0.98], True)],
+)
+def test_a_long_interview_needs_surer_signs_of_an_item_but_not_of_self_harm(count, signs, is_kept):
+    chances = nothing_in(count)
+    chances[: len(signs), :, REPORTED] = np.array(signs)[:, None]
+    kept = without_stray_items(chances)[..., REPORTED].any(0)
+    assert kept.tolist() == [is_kept] * 8 + [True]
+
+
+def asked_locally(small, on_sleep):
+    """The chances, where the LLM finds all but sleep normal, and points at the eighteenth statement."""
+    turns = [Turn(f"Statement number {n} is here.") for n in range(len(small))]
 
     def answer(request):
         if "unknown" in request.options:
-            return [0.999, 0.0005, 0.0005] if "sleep" in request.opening else [0.001, 0.9, 0.099]
+            return on_sleep if "sleep" in request.opening else [0.001, 0.9, 0.099]
         return [float(option in ("B", "B7")) + 1e-6 for option in request.options]
 
     conversation, replies = ask_local(passages(turns, statements(turns), True, len, 10**6), small), None
     with pytest.raises(StopIteration) as finished:
         while True:
             replies = list(map(answer, conversation.send(replies)))
-    chances = finished.value.value
+    return finished.value.value
+
+
+@pytest.mark.parametrize(("impaired", "verdict"), [(0.55, DENIED), (0.99, REPORTED)])
+def test_a_plain_denial_outranks_only_an_llms_doubtful_report(impaired, verdict):
+    small, sleep = nothing_in(25), ITEMS.index("sleep")
+    small[17, sleep, [NOTHING, DENIED]] = 0.05, 0.95
+    small[18, sleep, [NOTHING, REPORTED]] = 0.6, 0.4
+    assert asked_locally(small, [impaired, 1 - impaired, 0])[17, sleep].argmax() == verdict
+
+
+def test_a_local_llm_decides_the_items_and_points_at_their_places():
+    small = nothing_in(25)
+    small[3, ITEMS.index("mood"), [NOTHING, REPORTED]] = 0.3, 0.7
+    chances = asked_locally(small, [0.999, 0.0005, 0.0005])
     assert np.argwhere(chances[..., REPORTED] > 0.5).tolist() == [[17, ITEMS.index("sleep")]]
     # Its "no" to what nobody spoke of is no denial.
     assert np.argwhere(chances[..., DENIED] > 0.5)[:, 1].tolist() in ([], [ITEMS.index("mood")])

@@ -198,7 +198,7 @@ def test_a_capable_local_model_writes_each_sentence_from_the_turns_that_it_cites
     """The tiny model stands in for a capable one, so only the structure is tested."""
     monkeypatch.setattr("datasets_dsg.llm.local.CAPABLE_PARAMETERS", 0)
     (summaries,) = Summarizer(LLMOptions(LLM, max_tokens=99)).summarize([LOW])
-    note = [own for own in summaries.sentences["summary_note"] if not own.kind]
+    note = [own for own in summaries.sentences["summary_note"] if not own.kind and own.verdict == "supported"]
     assert [own.turns for own in note] == [[6], [2], [3], [4]] and not summaries.by_code
     assert (
         f"“{LOW.texts[5]}”" in note[0].text
@@ -206,6 +206,17 @@ def test_a_capable_local_model_writes_each_sentence_from_the_turns_that_it_cites
         and note[0] in summaries.sentences["summary_screening"]
     )
     assert [own.turns for own in summaries.sentences["summary_severity_positive"] if own.kind == "past"] == [[4, 5]]
+
+
+def test_code_quotes_a_bare_answer_and_what_the_check_hid(empty_cache, monkeypatch):
+    monkeypatch.setattr("datasets_dsg.llm.local.CAPABLE_PARAMETERS", 0)
+    monkeypatch.setattr("datasets_dsg.summaries.support.MIN_SUPPORT", 2)
+    said = interview(("Awful.", "mood", "reported", "now"), ("I lie awake until dawn.", "sleep", "reported", "now"))
+    (summaries,) = Summarizer(LLMOptions(LLM, max_tokens=99)).summarize([said])
+    note = [own for own in summaries.sentences["summary_note"] if not own.kind]
+    assert [(own.turns, own.verdict) for own in note] == [([1], "supported"), ([2], "unsupported"), ([2], "supported")]
+    assert note[0].text == f"Asked “{said.turns[0].question}”, the participant says: “Awful.”"
+    assert note[2].text.endswith("“I lie awake until dawn.”")
 
 
 def test_two_answers_make_one_rating():
