@@ -39,7 +39,8 @@ def serving(program: Path, model: Path, context: int) -> Iterator[httpx2.Client]
         port = listener.getsockname()[1]
     options = {"model": model, "port": port, "parallel": SLOTS, "ctx-size": SLOTS * context}
     options |= {"host": "127.0.0.1", "threads": torch.get_num_threads()}
-    command = [program, "--no-warmup", *(own for name, value in options.items() for own in (f"--{name}", str(value)))]
+    flags = [own for name, value in options.items() for own in (f"--{name}", str(value))]
+    command = [str(program), "--no-warmup", *flags]
     client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server, client:
         try:

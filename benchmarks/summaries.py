@@ -14,6 +14,7 @@ import re
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ HIGHEST = 27
 Floats = NDArray[np.float64]
 
 
-def fit(totals: Floats, scores: Floats) -> dict[str, list[float]]:
+def fit(totals: Floats, scores: Floats) -> dict[str, Any]:
     """A straight line, and the 5th and 95th percentiles of its errors, at a few totals."""
     slope, intercept = np.polyfit(totals, scores, 1)
     low, high = np.percentile(scores - np.clip(slope * totals + intercept, 0, HIGHEST), [5, 95])
@@ -58,12 +59,12 @@ def calibrate(summarizer: Summarizer, answers: Path, most: int | None, write: bo
         prepare(answers, Path(folder, "data"))
         people = interviews_of(read_dataset(Path(folder, "data")))[:most]
     llm = summarizer.backend
-    rated = run_conversations(map(summarizer.rate, people), llm, "Rating")
+    rated = [own.value for own in run_conversations(map(summarizer.rate, people), llm, "Rating") if own.value]
     # The small model's findings, since the LLM's would take as long again.
     findings = Finder().check(people)
-    totals = np.array([sum(item_points(own.value, found)) for own, found in zip(rated, findings, strict=True)])
+    totals = np.array([sum(item_points(own, found)) for own, found in zip(rated, findings, strict=True)])
     scores = np.array([own.score for own in people])
-    facts = {"revision": llm.settings["revision"], "prompts": digest(summarizer.prompts["ratings"])}
+    facts: dict[str, Any] = {"revision": llm.settings["revision"], "prompts": digest(summarizer.prompts["ratings"])}
     facts |= {"population": "written_answers", "people": len(people)}
 
     held_out = np.empty((len(people), 3))
