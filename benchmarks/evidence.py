@@ -90,7 +90,7 @@ def flag(data: Path, work: Path) -> None:
     for fold in range(FOLDS):
         finder = SmallFinder(work / f"fold-{fold}.safetensors")
         unseen = [post for post in posts if post.fold == fold]
-        for post, chances in zip(unseen, finder.chances(post.statements for post in unseen), strict=True):
+        for post, chances in zip(unseen, finder.chances([post.statements for post in unseen]), strict=True):
             findings = findings_from(post.statements, chances, thresholds, "")
             rows.append((post.language, post.mention, str(post.urgent), findings.level))
     table = pd.DataFrame(rows, columns=["language", "mention", "urgent", "level"])

@@ -9,14 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import PreTrainedConfig
 
+from .batching import batches_by_length, runs
 from .int8 import InputQuantizer, Int8Linear, fits
 
 Tokens = Sequence[Sequence[int]]
 # Which texts, their (texts, tokens, size) last states, and which of those tokens are real.
 Batch = tuple[list[int], Tensor, Tensor]
-TOKENS_PER_BATCH = 2048
-# On a CPU, one more call costs about as much as this many tokens.
-MAX_PADDING = 64
 # The activations of more would not stay in the processor's cache.
 TOKENS_PER_PASS = 512
 _BERT_PARTS = ("self.query", "self.key", "self.value", "output.dense", "output.LayerNorm")
@@ -26,23 +24,6 @@ ATTENTION_PARTS = {
     "xlm-roberta": _BERT_PARTS,
     "mpnet": ("attn.q", "attn.k", "attn.v", "attn.o", "LayerNorm"),
 }
-
-
-def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
-    """Indices in batches of like length, longest first."""
-    batch: list[int] = []
-    padding = 0
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
-        longest = lengths[batch[0] if batch else index]
-        padding += longest - lengths[index]
-        if batch and (
-            (len(batch) + 1) * longest > TOKENS_PER_BATCH or (padding > MAX_PADDING and device.type == "cpu")
-        ):
-            yield batch
-            batch, padding = [], 0
-        batch.append(index)
-    if batch:
-        yield batch
 
 
 class PaddedEncoder:
@@ -106,16 +87,9 @@ class Int8Encoder:
         self.position_bias = getattr(model.encoder, "compute_position_bias", lambda _tokens: None)
 
     def __call__(self, texts: Tokens) -> Iterator[Batch]:
-        chosen: list[int] = []
-        held = 0
-        for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
-            if chosen and held + len(texts[index]) > TOKENS_PER_PASS:
-                yield from self._read(texts, chosen)
-                chosen, held = [], 0
-            chosen.append(index)
-            held += len(texts[index])
-        if chosen:
-            yield from self._read(texts, chosen)
+        order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+        for run in runs([len(texts[index]) for index in order], TOKENS_PER_PASS) if order else ():
+            yield from self._read(texts, order[run])
 
     @torch.no_grad()
     def _read(self, texts: Tokens, chosen: list[int]) -> list[Batch]:

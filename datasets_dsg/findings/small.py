@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from torch import Tensor
 from transformers import AutoModel
 
 from modeling_dsg import int8
+from modeling_dsg.batching import runs
 from modeling_dsg.encoders import Encoder, Int8Encoder, PaddedEncoder
 from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.scales import ITEMS
@@ -81,10 +82,11 @@ class SmallFinder:
     def key(self, said: Sequence[Statement]) -> str:
         return digest(self.revision, [(own.place.turn, own.question, own.text) for own in said])
 
-    def chances(self, interviews: Iterable[Sequence[Statement]]) -> Iterator[Chances]:
+    def chances(self, interviews: Sequence[Sequence[Statement]]) -> Iterator[Chances]:
         """Each interview's, in order. Short ones are encoded together."""
         cache = Store("findings")
-        for group in _groups(interviews):
+        for run in runs(list(map(len, interviews)), STATEMENTS_PER_SAVE):
+            group = interviews[run]
             keys = list(map(self.key, group))
             stored = {key: cache.get(key) if said else b"" for key, said in zip(keys, group, strict=True)}
             if unread := {key: said for key, said in zip(keys, group, strict=True) if stored[key] is None}:
@@ -102,16 +104,6 @@ class SmallFinder:
         # A lead-in blurs what a bare no denies, but may also be all that names the topic.
         chances = torch.where(brief[..., [NOTHING]] < 0.5, brief, whole)
         return [own.numpy().tobytes() for own in chances.split(list(map(len, interviews)))]
-
-
-def _groups(interviews: Iterable[Sequence[Statement]]) -> Iterator[list[Sequence[Statement]]]:
-    group: list[Sequence[Statement]] = []
-    for said in interviews:
-        group.append(said)
-        if sum(map(len, group)) >= STATEMENTS_PER_SAVE:
-            yield group
-            group = []
-    yield group
 
 
 @cache

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from modeling_dsg.batching import runs
 from modeling_dsg.errors import DsgError
 
 from ..interview import Turn
@@ -65,17 +66,6 @@ def transcript_passages(turns: Sequence[Turn], llm: Backend, questions: bool = T
     """The whole transcript: one passage, or several if it is longer than the model's context."""
     shown = turns if questions else [Turn(turn.text) for turn in turns]
     return Layout().split(shown, llm.count_tokens, llm.prompt_limit - TASK_TOKENS)
-
-
-def runs(sizes: Sequence[int], room: int) -> list[slice]:
-    """Group consecutive sizes into runs that each fit the room."""
-    starts, used = [0], 0
-    for index, size in enumerate(sizes):
-        if used and used + size > room:
-            starts.append(index)
-            used = 0
-        used += size
-    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(sizes)], strict=True)]
 
 
 def _halves(text: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from modeling_dsg.encoders import batches_by_length
+from modeling_dsg.batching import batches_by_length
 from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.store import Store, digest
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from modeling_dsg.batching import runs
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import get_scale
@@ -17,7 +18,7 @@ from modeling_dsg.store import digest
 from ..interview import Interview, Turn
 from ..languages.identify import HAN, prompt_language
 from ..llm import Backend, BadReply, Conversation, Request, together
-from ..llm.transcript import Layout, Passage, runs
+from ..llm.transcript import Layout, Passage
 from . import ratings
 from .prompts import Prompts, fill
 

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from modeling_dsg.batching import runs
+
 from ..languages.identify import count_words
 from ..languages.sentences import sentences
 from ..llm import Backend, BadReply, Conversation, Request
-from ..llm.transcript import Passage, runs
+from ..llm.transcript import Passage
 from ..summary import Sentence, Verdict
 from .prompts import Prompts, fill
 from .schemas import closed_object

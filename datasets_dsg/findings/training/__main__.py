@@ -57,7 +57,8 @@ def rebuild(human_labels: Path, work: Path) -> None:
         # Taken whole, the drills make it deaf to answers that are oblique.
         save_file(_mean([second, _stage(learner, work / f"drills-{fold}.safetensors", second, learn)]), path)
         mentions = [post for post in posts if post.fold == fold and post.mention]
-        for post, chances in zip(mentions, SmallFinder(path).chances(own.statements for own in mentions), strict=True):
+        read = SmallFinder(path).chances([post.statements for post in mentions])
+        for post, chances in zip(mentions, read, strict=True):
             held_out[post.language].append(chances[:, SELF_HARM, PAST:].sum(1).max())
 
     thresholds = {language: float(np.quantile(held_out[language], 1 - share)) for language, share in RECALL.items()}
