@@ -15,7 +15,7 @@ from workloads import write_interview, write_study
 
 from datasets_dsg import prepare
 from datasets_dsg.findings import Finder
-from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.record import Interview, Turn
 from datasets_dsg.summaries.summarizer import SUMMARY_FEATURES
 from dsg.dataset import DatasetFolder
 from dsg.presets import PRESETS

@@ -27,8 +27,8 @@ from datasets_dsg.findings.training.dialogues import as_recognised
 from datasets_dsg.findings.training.human_labels import FOLDS, read_posts
 from datasets_dsg.findings.verdicts import ITEM_THRESHOLD, findings_from
 from datasets_dsg.folder import interviews_of
-from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.reading import read_interview
+from datasets_dsg.record import Interview, Turn
 from dsg.presets import PRESETS
 from modeling_dsg.scales import ITEMS
 

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from sklearn.metrics import roc_auc_score
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from datasets_dsg.splits import person_folds
 from dsg.checkpoint.examples import Examples
 from dsg.checkpoint.prediction import run_model

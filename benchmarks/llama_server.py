@@ -13,8 +13,8 @@ from unittest.mock import patch
 import httpx2
 import torch
 
-from datasets_dsg.llm.decoding import Prompt, answer_together
-from datasets_dsg.llm.prefixes import shared_length
+from datasets_dsg.runtime.decoding import Prompt, answer_together
+from datasets_dsg.runtime.prefixes import shared_length
 
 # Prompts that can be sent at one time, in groups that share their material.
 Round = list[Sequence[Prompt]]
@@ -29,7 +29,7 @@ def recorded_rounds() -> Iterator[list[Round]]:
         rounds.append(list(groups))
         return answer_together(model, rounds[-1], *others)
 
-    with patch("datasets_dsg.llm.local.answer_together", record):
+    with patch("datasets_dsg.runtime.local.answer_together", record):
         yield rounds
 
 

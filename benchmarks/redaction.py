@@ -16,9 +16,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from datasets_dsg.findings import Finder
-from datasets_dsg.interview import Interview
 from datasets_dsg.options import ReadOptions
 from datasets_dsg.reading import read_interview
+from datasets_dsg.record import Interview
 from datasets_dsg.redaction import Redactor
 from datasets_dsg.redaction.redactor import dialogue
 from modeling_dsg.scales import ITEMS

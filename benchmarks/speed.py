@@ -25,7 +25,7 @@ from workloads import consultations, write_edaic
 
 from datasets_dsg import prepare
 from datasets_dsg.findings import Finder
-from datasets_dsg.llm import free_backends
+from datasets_dsg.runtime import free_backends
 from dsg.presets import PRESETS
 from dsg.recipes import Recipe
 from dsg.summarize import chosen_summarizer

@@ -25,9 +25,9 @@ from workloads import consultations
 from datasets_dsg import prepare, read_dataset
 from datasets_dsg.findings import Finder
 from datasets_dsg.folder import interviews_of
-from datasets_dsg.interview import Interview
-from datasets_dsg.llm import run_conversations
 from datasets_dsg.reading import read_interview
+from datasets_dsg.record import Interview
+from datasets_dsg.runtime import run_conversations
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.estimate import CALIBRATIONS, Calibration, item_points, reason_for_no_estimate
 from dsg.presets import PRESETS

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from datasets_dsg.interview import Interview
 from datasets_dsg.options import ReadOptions
 from datasets_dsg.reading import read_interview
+from datasets_dsg.record import Interview
 from datasets_dsg.simulation.cohort import (
     WORDING,
     Exchange,

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .builders import CmdcBuilder, DaicWozBuilder, EdaicBuilder, StudyBuilder, TableBuilder
+    from .corpora import CmdcBuilder, DaicWozBuilder, EdaicBuilder, StudyBuilder, TableBuilder
     from .folder import read_dataset
     from .options import ReadOptions
     from .reading import read_interview
@@ -28,7 +28,7 @@ __all__ = [
     "simulate_redcap_study",
     "simulate_study",
 ]
-_MODULES = dict.fromkeys(__all__, "builders") | {
+_MODULES = dict.fromkeys(__all__, "corpora") | {
     "LLMOptions": "summaries",
     "ReadOptions": "options",
     "add_summaries": "summaries",

@@ -10,8 +10,8 @@ from datasets import Dataset
 
 from modeling_dsg.scales import Scale, get_scale
 
-from .interview import FRAME_MODALITIES, SIMULATED_NOTICE
 from .manifest import Manifest
+from .record import FRAME_MODALITIES, SIMULATED_NOTICE
 
 MAX_IDS_LISTED = 20
 

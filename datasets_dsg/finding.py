@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 Status = Literal["reported", "denied", "not discussed"]
 Time = Literal["now", "past"]
-Level = Literal["urgent", "thoughts", "past", "possible", "none"]
+Level = Literal["urgent", "thoughts", "possible", "past", "none"]
 Flag = Literal["raised", "not checked", "not found"]
 # Both gravest first.
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -41,6 +41,10 @@ class Findings:
     item_chances: tuple[float, ...] = ()
     # The models and the method's version, as JSON.
     found_by: str = ""
+    # Talk of self-harm in what was set aside. Here `turn` counts those texts. It bears only on the flag.
+    aside_flags: tuple[Finding, ...] = ()
+    # The interview's language code, if that language is not supported. No symptom then has a status.
+    foreign_language: str = ""
 
     def status(self, item: str) -> Status:
         """Only the present counts. A report outranks a denial: people say "fine" and then describe the symptom."""
@@ -48,28 +52,29 @@ class Findings:
         return "reported" if "reported" in said else "denied" if "denied" in said else "not discussed"
 
     def supporting(self, item: str) -> list[Finding]:
-        """The findings that give the item its status."""
+        """The findings that give the item its status, the most certain first."""
         status = self.status(item)
-        return [own for own in self.found if (own.item, own.status, own.time) == (item, status, "now")]
+        found = (own for own in self.found if (own.item, own.status, own.time) == (item, status, "now"))
+        return sorted(found, key=lambda finding: -finding.probability)
 
     def earlier(self, item: str) -> list[Finding]:
         return [own for own in self.found if own.item == item and own.time == "past"]
 
     @property
     def flagged(self) -> list[Finding]:
-        """The talk of self-harm, gravest first."""
+        """The talk of self-harm in the turns, gravest first."""
         raised = (own for own in self.found if own.level != "none")
         return sorted(raised, key=lambda own: (LEVELS.index(own.level), -own.probability))
 
     @property
     def level(self) -> Level:
-        gravest = self.flagged[0].level if self.flagged else "none"
+        gravest = min((found.level for found in (*self.found, *self.aside_flags)), key=LEVELS.index, default="none")
         # Nothing shows that past thoughts are over until they are denied.
         return "possible" if gravest == "past" and self.status("self_harm") != "denied" else gravest
 
     @property
     def flag(self) -> Flag:
-        return "raised" if self.flagged else "not checked" if self.unchecked else "not found"
+        return "raised" if self.level != "none" else "not checked" if self.unchecked else "not found"
 
     def columns(self) -> dict[str, Any]:
         return {
@@ -77,6 +82,8 @@ class Findings:
             "unchecked": list(map(asdict, self.unchecked)),
             "item_chances": list(self.item_chances),
             "found_by": self.found_by,
+            "aside_flags": list(map(asdict, self.aside_flags)),
+            "foreign_language": self.foreign_language,
         }
 
     @classmethod
@@ -85,4 +92,6 @@ class Findings:
             return None
         found = tuple(Finding(**own) for own in row["findings"])
         unchecked = tuple(Place(**place) for place in row["unchecked"])
-        return cls(found, unchecked, tuple(row["item_chances"]), row["found_by"])
+        aside_flags = tuple(Finding(**fields) for fields in row.get("aside_flags") or ())
+        language = row.get("foreign_language") or ""
+        return cls(found, unchecked, tuple(row["item_chances"]), row["found_by"], aside_flags, language)

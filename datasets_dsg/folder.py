@@ -14,10 +14,10 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.store import check_format, digest
 
 from .card import dataset_card
-from .interview import FRAME_MODALITIES, ROWS_PER_WRITE, SIMULATED_PREFIX, Interview
 from .manifest import DATASET_FORMAT, Manifest
 from .outputs import OutputFolder, file_digest
 from .private_files import private_file
+from .record import FRAME_MODALITIES, ROWS_PER_WRITE, SIMULATED_PREFIX, Interview
 
 CARD = "README.md"
 

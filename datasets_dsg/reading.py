@@ -10,21 +10,21 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import load_scale
 
 from . import limits
-from .builders import CORPORA, StudyBuilder
-from .builders.base import redactor
-from .builders.interview_files import InterviewFiles, of_file, of_folder
-from .builders.places import Place, find_places
-from .builders.study import Study, labels_file
-from .interview import Interview, Turn
+from .corpora import CORPORA, StudyBuilder
+from .corpora.base import redactor
+from .corpora.interview_files import InterviewFiles, of_file, of_folder
+from .corpora.places import Place, find_places
+from .corpora.study import Study, labels_file
 from .options import ReadOptions
-from .readers.archives import is_archive
-from .readers.cues import Cue, Transcript
-from .readers.dialogue import read_cells
-from .readers.files import File, children, tidy, walk
-from .readers.segments import segment_table
-from .readers.transcript_columns import read_rows
-from .readers.transcripts import read_transcript
-from .readers.turns import to_interview
+from .read.archives import is_archive
+from .read.cues import Cue, Transcript
+from .read.dialogue import read_cells
+from .read.files import File, children, tidy, walk
+from .read.segments import segment_table
+from .read.transcript_columns import read_rows
+from .read.transcripts import read_transcript
+from .read.turns import to_interview
+from .record import Interview, Turn
 
 GivenTurn = str | Turn | tuple[str, str] | Mapping[str, object]
 InterviewSource = str | Path | Sequence[GivenTurn]

@@ -12,15 +12,15 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.store import cache_folder, digest
 
 from .attribution import Attribution
-from .builders import BUILDERS, CORPORA, InterviewBuilder
-from .builders.base import redactor
-from .builders.study import labels_file
+from .corpora import BUILDERS, CORPORA, InterviewBuilder
+from .corpora.base import redactor
+from .corpora.study import labels_file
 from .folder import check_writable, damaged_file, find_manifest, read_dataset, write_card, write_dataset
 from .manifest import Manifest
 from .outputs import OutputFolder
 from .owners import claim, owner_of, study_member
-from .readers.archives import is_archive
-from .readers.files import walk
+from .read.archives import is_archive
+from .read.files import walk
 from .reading import existing
 from .withdrawn import Withdrawn
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from modeling_dsg.errors import DsgError
 
-from .interview import Label
+from .record import Label
 
 TEST_SHARE = 0.2
 

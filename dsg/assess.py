@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from datasets_dsg.interview import Interview
 from datasets_dsg.reading import find_recording, interview_name
+from datasets_dsg.record import Interview
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from datasets_dsg.findings import Finder
-from datasets_dsg.llm import free_backends
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.runtime import free_backends
 from datasets_dsg.summaries import Summarizer
 from modeling_dsg import DsgError
 from modeling_dsg.pretrained import find_pretrained

@@ -8,10 +8,10 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from datasets_dsg.findings import Finder
-from datasets_dsg.interview import Interview
 from datasets_dsg.options import ReadOptions
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.reading import find_recording
+from datasets_dsg.record import Interview
 from datasets_dsg.released_files import DATASET
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.summarizer import VERSION as SUMMARIES_VERSION

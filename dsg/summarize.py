@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from datasets_dsg.llm.options import REMOTE_PREFIXES
+from datasets_dsg.runtime.options import REMOTE_PREFIXES
 from datasets_dsg.summaries.summarizer import (
     SUMMARY_FEATURES,
     VERSION,

@@ -15,9 +15,9 @@ import pytest
 
 from datasets_dsg import LLMOptions, prepare
 from datasets_dsg.findings import Finder
-from datasets_dsg.interview import Steps
 from datasets_dsg.manifest import Manifest
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import Steps
 from datasets_dsg.redaction import shared_redactor
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summary import Summaries
@@ -90,7 +90,7 @@ def reading(folder, _):
         write(folder / f"study/{name}/audio.csv", "time,pitch\n" + "".join(f"{n / 2},{n * n}\n" for n in range(8)))
     write(folder / "study/labels.csv", "id,phq9,gender\na,1,F\nb,5,M\nc,10,F\nd,15,M\ne,20,F\n")
     prepare(folder / "study", folder / "data")
-    return version("datasets_dsg.builders.base"), comparable(folder / "data")
+    return version("datasets_dsg.corpora.base"), comparable(folder / "data")
 
 
 def redaction(*_):
@@ -106,7 +106,7 @@ def findings(*_):
 def summaries(*_):
     summarizer = Summarizer(LLMOptions(LLM, precision="float32", max_tokens=16))
     (made,) = summarizer.summarize([interview("a", *TURNS)])
-    key = [*version("datasets_dsg.summaries.summarizer", "datasets_dsg.llm.local"), digest(summarizer.prompts)]
+    key = [*version("datasets_dsg.summaries.summarizer", "datasets_dsg.runtime.local"), digest(summarizer.prompts)]
     return key, [made.texts, made.item_probabilities[2], made.zero_shot_score, made.impression[:5]]
 
 

@@ -11,9 +11,9 @@ from modeling_dsg.devices import release_memory
 from modeling_dsg.errors import DsgError
 
 from ..finding import Findings
-from ..interview import Interview
-from ..llm import Backend, Conversation, LLMOptions, run_conversations, shared_backend
 from ..owners import claim, owner_of
+from ..record import Interview, Turn
+from ..runtime import Backend, Conversation, LLMOptions, run_conversations, shared_backend
 from .local import ask_local
 from .passages import passages
 from .server import ask_server
@@ -51,7 +51,14 @@ class Finder:
 
     def check(self, interviews: Sequence[Interview]) -> list[Findings]:
         """The small model's findings alone. This is local and quick, and no LLM can make it fail."""
-        return [self._small_findings(said, small) for said, small in self._read(interviews)]
+        return self._with_asides(interviews, [self._small_findings(*read) for read in self._read(interviews)])
+
+    def _with_asides(self, interviews: Sequence[Interview], findings: list[Findings]) -> list[Findings]:
+        for index, interview in enumerate(interviews):
+            if said := statements([Turn(aside.text, aside.question) for aside in interview.set_aside]):
+                flagged = self._small_findings(said, next(self._small.chances([said]))).flagged
+                findings[index] = replace(findings[index], aside_flags=tuple(flagged))
+        return findings
 
     def find(self, interviews: Sequence[Interview]) -> list[Findings]:
         """Where the LLM fails on an interview, that one keeps the small model's findings and `found_by`."""
@@ -66,7 +73,7 @@ class Finder:
             if outcome.problems:
                 problems = "; ".join(outcome.problems)
                 logger.warning("%s: the LLM failed (%s), so the small model's findings stand.", interview.id, problems)
-        return [outcome.value for outcome in outcomes]
+        return self._with_asides(interviews, [outcome.value for outcome in outcomes])
 
     def _read(self, interviews: Sequence[Interview]) -> list[tuple[list[Statement], Chances]]:
         is_quiet = not logger.isEnabledFor(logging.INFO)

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from modeling_dsg.scales import ITEMS
 
-from ..llm import Conversation, Request
+from ..runtime import Conversation, Request
 from .network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM
 from .passages import PROMPTS, Passage
 from .small import Chances

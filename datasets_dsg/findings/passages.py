@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase, digits
 
-from ..interview import Turn
+from ..record import Turn
 from .statements import Statement, readable
 
 PROMPTS = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text("utf-8"))

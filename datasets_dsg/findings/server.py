@@ -9,7 +9,7 @@ import numpy as np
 
 from modeling_dsg.scales import ITEMS
 
-from ..llm import BadReply, Conversation, Request
+from ..runtime import BadReply, Conversation, Request
 from .network import DENIED, NOTHING, POSSIBLE, SELF_HARM, VERDICTS
 from .passages import PROMPTS, Passage
 from .small import Chances

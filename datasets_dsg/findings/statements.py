@@ -9,9 +9,9 @@ from functools import cache
 from opencc import OpenCC
 
 from ..finding import Place
-from ..interview import Turn
 from ..languages.identify import HAN
 from ..languages.sentences import sentences
+from ..record import Turn
 
 # In units: a spaced word, or two Chinese characters.
 LONGEST_SENTENCE = 34

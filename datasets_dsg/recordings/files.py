@@ -8,9 +8,9 @@ from pathlib import Path
 
 from modeling_dsg.errors import DsgError
 
-from ..readers.files import children, tidy
-from ..readers.formats import UNREAD_FORMATS
-from ..readers.transcripts import TRANSCRIPT_SUFFIXES
+from ..read.files import children, tidy
+from ..read.formats import UNREAD_FORMATS
+from ..read.transcripts import TRANSCRIPT_SUFFIXES
 
 SOUND_SUFFIXES = (
     *(".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff", ".aifc", ".amr"),

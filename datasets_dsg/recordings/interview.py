@@ -11,14 +11,14 @@ import numpy as np
 from modeling_dsg.errors import DsgError
 
 from ..attribution import Speaker
-from ..interview import Interview, Turn
 from ..options import ReadOptions
 from ..owners import claim, owner_of
-from ..readers.cues import Cue, Transcript
-from ..readers.pooling import check_same_clock, pool, share_a_clock
-from ..readers.roles import Role, identity, role_of
-from ..readers.speakers import choose_participant
-from ..readers.turns import PAUSE_BETWEEN_TURNS, to_interview
+from ..read.cues import Cue, Transcript
+from ..read.pooling import check_same_clock, pool, share_a_clock
+from ..read.roles import Role, identity, role_of
+from ..read.speakers import choose_participant
+from ..read.turns import PAUSE_BETWEEN_TURNS, to_interview
+from ..record import Interview, Turn
 from .files import mixed_recording
 from .sound import RATE, Voices, seconds_of, voices_of_channels, voices_of_tracks, voices_of_turns
 from .speech import WHISPER_SECONDS, Span, shared_recogniser, speech_spans

@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from ..readers.cues import Cue
+from ..read.cues import Cue
 
 RATE = 16_000
 BLOCK = 512

@@ -6,9 +6,9 @@ import librosa
 import numpy as np
 from numpy.typing import NDArray
 
-from ..interview import Turn
 from ..languages.identify import count_words
-from ..readers.frames import Frames, numbered
+from ..read.frames import Frames, numbered
+from ..record import Turn
 from .files import EXTRACTOR
 from .sound import RATE, Samples, as_floats
 from .speech import Span

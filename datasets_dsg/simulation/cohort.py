@@ -11,12 +11,12 @@ import pandas as pd
 
 from modeling_dsg.scales import SCALES
 
-from ..builders.interview_files import SIMULATED_MARK
-from ..interview import SIMULATED_NOTICE, SIMULATED_PREFIX
+from ..corpora.interview_files import SIMULATED_MARK
 from ..outputs import file_digest
 from ..private_files import write_private
-from ..readers.cues import Cue
-from ..readers.times import WORDS_PER_SECOND
+from ..read.cues import Cue
+from ..read.times import WORDS_PER_SECOND
+from ..record import SIMULATED_NOTICE, SIMULATED_PREFIX
 
 WORDING = Path(__file__).with_name("simulation.toml")
 FRAME_RATE = 4

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..interview import SIMULATED_PREFIX
+from ..record import SIMULATED_PREFIX
 from .cohort import WORDING, Exchange, simulate_dialogue, simulate_items, timed, write_marked, write_table, write_text
 
 EXPORT = "MoodStudy_DATA_2026-09-30_0900.csv"

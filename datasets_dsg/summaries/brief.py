@@ -8,9 +8,9 @@ from modeling_dsg.scales import ITEMS
 
 from ..finding import Finding, Findings, Place
 from ..findings.statements import without_lead_in
-from ..interview import Interview
 from ..languages.identify import prompt_language
 from ..languages.wording import wording
+from ..record import Interview
 from ..summary import Sentence, SentenceKind, Sentences
 from .support import split_sentences
 from .topics import earlier_places, item_places

@@ -10,9 +10,9 @@ from modeling_dsg.scales import ITEMS, get_scale
 from modeling_dsg.store import digest
 
 from ..finding import Findings
-from ..interview import Interview
 from ..languages.identify import count_words
-from ..llm import Backend
+from ..record import Interview
+from ..runtime import Backend
 from .prompts import Prompts
 from .ratings import Ratings, expected_points
 from .topics import speaks_of_mood

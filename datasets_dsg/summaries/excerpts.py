@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from ..finding import Findings, Place
-from ..interview import Interview, Turn
-from ..llm.transcript import Layout, Passage
+from ..record import Interview, Turn
+from ..runtime.transcript import Layout, Passage
 from .topics import item_places
 
 # On each side of a place, and of the interviewer's words before it.

@@ -15,10 +15,10 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import get_scale
 from modeling_dsg.store import digest
 
-from ..interview import Interview, Turn
 from ..languages.identify import HAN, prompt_language
-from ..llm import Backend, BadReply, Conversation, Request, together
-from ..llm.transcript import Layout, Passage
+from ..record import Interview, Turn
+from ..runtime import Backend, BadReply, Conversation, Request, together
+from ..runtime.transcript import Layout, Passage
 from . import ratings
 from .prompts import Prompts, fill
 

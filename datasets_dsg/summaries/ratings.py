@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from modeling_dsg.scales import ITEMS, MAX_ITEM_SCORE
 
-from ..llm import Backend, BadReply, Conversation, Reply, Request, together
-from ..llm.transcript import Passage
+from ..runtime import Backend, BadReply, Conversation, Reply, Request, together
+from ..runtime.transcript import Passage
 from .prompts import Prompts, fill
 from .schemas import checked_turns, closed_object, turns_schema
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..llm import BadReply
+from ..runtime import BadReply
 
 Schema = dict[str, Any]
 

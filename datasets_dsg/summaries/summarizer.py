@@ -15,11 +15,11 @@ from ..finding import Findings
 from ..findings import Finder
 from ..findings.columns import FINDING_FEATURES
 from ..folder import with_columns
-from ..interview import Interview, Turn
-from ..llm import Conversation, LLMOptions, claim_served, preview, run_conversations, shared_backend, together
-from ..llm.options import REMOTE_PREFIXES
-from ..llm.transcript import TASK_TOKENS, Passage, transcript_passages
 from ..owners import owner_of
+from ..record import Interview, Turn
+from ..runtime import Conversation, LLMOptions, claim_served, preview, run_conversations, shared_backend, together
+from ..runtime.options import REMOTE_PREFIXES
+from ..runtime.transcript import TASK_TOKENS, Passage, transcript_passages
 from ..summary import Sentences, Summaries
 from .brief import write_brief
 from .estimate import Estimate, calibration_for, estimate_from, reason_for_no_estimate

@@ -9,8 +9,8 @@ from modeling_dsg.batching import runs
 
 from ..languages.identify import count_words
 from ..languages.sentences import sentences
-from ..llm import Backend, BadReply, Conversation, Request
-from ..llm.transcript import Passage
+from ..runtime import Backend, BadReply, Conversation, Request
+from ..runtime.transcript import Passage
 from ..summary import Sentence, Verdict
 from .prompts import Prompts, fill
 from .schemas import closed_object

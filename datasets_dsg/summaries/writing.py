@@ -12,10 +12,10 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import ITEMS
 
 from ..finding import Findings, Place
-from ..interview import Interview
 from ..languages.identify import count_words, prompt_language
-from ..llm import Backend, BadReply, Conversation, Request, together
-from ..llm.transcript import Passage
+from ..record import Interview
+from ..runtime import Backend, BadReply, Conversation, Request, together
+from ..runtime.transcript import Passage
 from ..summary import Sentence, SentenceKind, Sentences
 from .brief import quotation, quote_answer, quote_self_harm
 from .excerpts import Excerpts

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from datasets_dsg.builders.base import redactor
+from datasets_dsg.corpora.base import redactor
 from datasets_dsg.findings import Finder
-from datasets_dsg.interview import FRAME_MODALITIES, Interview, Steps
 from datasets_dsg.options import ReadOptions, options_like
 from datasets_dsg.reading import InterviewSource, read_interview
+from datasets_dsg.record import FRAME_MODALITIES, Interview, Steps
 from datasets_dsg.recordings.files import is_own_voice
 from datasets_dsg.summaries import Estimate
 from modeling_dsg import DsgError

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from datasets_dsg.builders import BUILDERS
+from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.finding import Finding, Findings
-from datasets_dsg.interview import FRAME_MODALITIES, Interview
 from datasets_dsg.languages.identify import prompt_language
 from datasets_dsg.languages.wording import wording
+from datasets_dsg.record import FRAME_MODALITIES, Interview
 from datasets_dsg.summaries import Estimate, shown
 from modeling_dsg.scales import ITEMS, SCALES, Scale, get_scale
 
@@ -32,7 +32,7 @@ VERSION = 2
 
 def gravity_of(findings: Findings | None) -> str:
     """What `Assessment.gravity` will be."""
-    return "not checked" if findings is None else findings.level if findings.flagged else findings.flag
+    return "not checked" if findings is None else findings.level if findings.flag == "raised" else findings.flag
 
 
 def build_assessment(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from datasets_dsg.interview import Interview
 from datasets_dsg.languages.identify import count_words, language_of
+from datasets_dsg.record import Interview
 
 from .baselines import mean_embeddings
 from .examples import Examples

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from datasets_dsg.folder import interviews_of, read_dataset, read_manifest
-from datasets_dsg.interview import Interview
 from datasets_dsg.manifest import Manifest
+from datasets_dsg.record import Interview
 from modeling_dsg import DsgError
 
 

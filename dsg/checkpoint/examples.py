@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from modeling_dsg import DsgProcessor
 from modeling_dsg.configuration_dsg import LLM_INPUTS
 from modeling_dsg.ragged import Inputs, Ragged

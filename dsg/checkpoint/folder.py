@@ -7,7 +7,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from modeling_dsg import DsgError, DsgModel, DsgProcessor
 from modeling_dsg.devices import best_device
 from modeling_dsg.pretrained import find_pretrained

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 

@@ -20,7 +20,7 @@ def add_options(parser: Parser) -> None:
 
 def execute(options: Options) -> None:
     from datasets_dsg import simulate_study
-    from datasets_dsg.builders.interview_files import SIMULATED_MARK
+    from datasets_dsg.corpora.interview_files import SIMULATED_MARK
     from datasets_dsg.folder import find_manifest
     from modeling_dsg import DsgError
 

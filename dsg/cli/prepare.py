@@ -49,7 +49,7 @@ def add_options(parser: Parser) -> None:
 def read_source(options: Options) -> Options:
     """Prepare the dataset, and say who was taken as the participant. Returns the `ReadOptions` that were used."""
     from datasets_dsg import ReadOptions, sources
-    from datasets_dsg.readers.speakers import describe_attributions
+    from datasets_dsg.read.speakers import describe_attributions
 
     reading = choose_preset(options.get("preset"), options.get("llm")).reading | given_fields(options, ReadOptions)
     sources.prepare(

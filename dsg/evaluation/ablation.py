@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from datasets_dsg.interview import FRAME_MODALITIES, SIMULATED_NOTICE
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import FRAME_MODALITIES, SIMULATED_NOTICE
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 

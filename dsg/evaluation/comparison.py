@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
-from datasets_dsg.interview import SIMULATED_NOTICE
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import SIMULATED_NOTICE
 from modeling_dsg import DsgError
 from modeling_dsg.store import digest
 

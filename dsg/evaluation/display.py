@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from datasets_dsg.interview import SIMULATED_NOTICE
+from datasets_dsg.record import SIMULATED_NOTICE
 from modeling_dsg.scales import Scale
 
 from ..checkpoint import BASELINE_TITLES, PART_TITLES

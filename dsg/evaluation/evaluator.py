@@ -10,8 +10,8 @@ from statistics import fmean
 
 from datasets_dsg.finding import Findings
 from datasets_dsg.findings import Finder
-from datasets_dsg.interview import Interview
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import Interview
 from modeling_dsg import DsgError
 from modeling_dsg.scales import get_scale
 

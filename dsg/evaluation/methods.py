@@ -11,9 +11,9 @@ from importlib.resources import files
 import jinja2
 import numpy as np
 
-from datasets_dsg.builders import BUILDERS
-from datasets_dsg.interview import FRAME_MODALITIES, Interview
+from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.languages.identify import count_words
+from datasets_dsg.record import FRAME_MODALITIES, Interview
 from modeling_dsg.scales import Scale
 
 from ..checkpoint import BASELINE_TITLES, PART_TITLES, Checkpoint, SummarizedDataset

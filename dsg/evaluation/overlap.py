@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from datasets_dsg.builders import BUILDERS
-from datasets_dsg.interview import Interview
+from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.manifest import Manifest
+from datasets_dsg.record import Interview
 from modeling_dsg import DsgError
 
 from ..checkpoint import Checkpoint, SummarizedDataset, TrainingRecord, people_digest

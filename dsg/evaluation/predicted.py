@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 
 from ..checkpoint import Checkpoint, Prediction
 from .statistics import Floats

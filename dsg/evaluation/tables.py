@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from datasets_dsg.finding import Findings
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from modeling_dsg.scales import ITEMS, Scale
 
 from .predicted import Predicted

@@ -7,9 +7,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from datasets_dsg.builders import BUILDERS
-from datasets_dsg.llm import open_job_keys
+from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.owners import all_claimed, disown
+from datasets_dsg.runtime import open_job_keys
 from datasets_dsg.summaries import claim_cached
 from modeling_dsg.errors import DsgError
 from modeling_dsg.store import Store, cache_folder

@@ -12,8 +12,8 @@ import pyarrow.compute
 from datasets import Dataset
 
 from datasets_dsg.folder import write_dataset
-from datasets_dsg.interview import SPLITS, Interview
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import SPLITS, Interview
 from modeling_dsg.store import digest
 
 from .. import evaluation

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.languages.sentences import sentences
 from datasets_dsg.owners import claimed_by, owner_of, study_member
+from datasets_dsg.record import Interview, Turn
 
 from ..assessment.record import Assessment
 

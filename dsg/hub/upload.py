@@ -12,7 +12,7 @@ from huggingface_hub.errors import HFValidationError, OfflineModeIsEnabled, Repo
 from safetensors import SafetensorError
 
 import modeling_dsg
-from datasets_dsg.builders import BUILDERS
+from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.folder import CARD, find_manifest, read_dataset
 from datasets_dsg.manifest import Manifest
 from modeling_dsg import DsgError, DsgModel

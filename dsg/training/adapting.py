@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from datasets_dsg.interview import SPLITS
 from datasets_dsg.manifest import Manifest
+from datasets_dsg.record import SPLITS
 from modeling_dsg import DsgError
 from modeling_dsg.scales import get_scale
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from datasets_dsg.interview import FRAME_MODALITIES, Interview
+from datasets_dsg.record import FRAME_MODALITIES, Interview
 from modeling_dsg import DsgConfig, DsgError, DsgProcessor
 from modeling_dsg.devices import PRECISIONS, announce, best_device
 from modeling_dsg.embedding import Embedder

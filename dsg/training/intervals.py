@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from modeling_dsg.scales import Scale
 
 from ..checkpoint.applicability import FEWEST_PEOPLE

@@ -17,8 +17,8 @@ from datasets_dsg.findings.statements import statements
 from datasets_dsg.findings.training.dialogues import as_recognised, read_dialogues
 from datasets_dsg.findings.verdicts import without_stray_items
 from datasets_dsg.folder import interviews_of
-from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.languages.identify import language_of
+from datasets_dsg.record import Interview, Turn
 from modeling_dsg.scales import ITEMS
 from tests.support.helpers import LLM, read_csv
 from tests.support.openai_api import completion, prompt_of

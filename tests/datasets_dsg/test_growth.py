@@ -12,8 +12,8 @@ import pyarrow.parquet
 import pytest
 
 from datasets_dsg import ReadOptions, TableBuilder
-from datasets_dsg.readers.files import File
-from datasets_dsg.readers.transcripts import read_transcript
+from datasets_dsg.read.files import File
+from datasets_dsg.read.transcripts import read_transcript
 from modeling_dsg import DsgError
 from tests.support.helpers import write
 

@@ -11,9 +11,9 @@ import docx
 import pytest
 
 from datasets_dsg import ReadOptions
-from datasets_dsg.readers.cues import word_count
-from datasets_dsg.readers.files import File
-from datasets_dsg.readers.transcripts import read_transcript
+from datasets_dsg.read.cues import word_count
+from datasets_dsg.read.files import File
+from datasets_dsg.read.transcripts import read_transcript
 
 NAMES = [
     *("Orla Finch", "Research assistant", "Orla's iPad", "2041", "014B", "teo marsh (he/him)", "Marsh, Ruth", "Bo"),

@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig, Qwen3Config, SmolLM3Config
 
-from datasets_dsg.llm import (
+from datasets_dsg.runtime import (
     BadReply,
     LLMOptions,
     Request,
@@ -18,9 +18,9 @@ from datasets_dsg.llm import (
     run_conversations,
     shared_backend,
 )
-from datasets_dsg.llm.cache import ReplyCache
-from datasets_dsg.llm.decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
-from datasets_dsg.llm.prefixes import PrefixCache
+from datasets_dsg.runtime.cache import ReplyCache
+from datasets_dsg.runtime.decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
+from datasets_dsg.runtime.prefixes import PrefixCache
 from modeling_dsg import int8
 from modeling_dsg.pretrained import find_pretrained
 from tests.support.helpers import LLM

@@ -4,11 +4,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datasets_dsg.interview import Turn
-from datasets_dsg.readers.cues import Cue
-from datasets_dsg.readers.frames import Frames
-from datasets_dsg.readers.pooling import pool
-from datasets_dsg.readers.times import repair_times
+from datasets_dsg.read.cues import Cue
+from datasets_dsg.read.frames import Frames
+from datasets_dsg.read.pooling import pool
+from datasets_dsg.read.times import repair_times
+from datasets_dsg.record import Turn
 from datasets_dsg.splits import person_folds
 
 times = st.integers(0, 40).map(float)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from datasets_dsg.attribution import Attribution, Speaker
-from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.record import Interview, Turn
 from datasets_dsg.redaction import shared_redactor
 from datasets_dsg.redaction.identifiers import find_identifiers
 from datasets_dsg.redaction.words import words_of

@@ -12,7 +12,8 @@ from collections import Counter
 
 import pytest
 
-from datasets_dsg.llm import (
+from datasets_dsg.owners import claimed_by
+from datasets_dsg.runtime import (
     LLMOptions,
     Request,
     batch,
@@ -22,8 +23,7 @@ from datasets_dsg.llm import (
     run_conversations,
     shared_backend,
 )
-from datasets_dsg.llm.cache import ReplyCache
-from datasets_dsg.owners import claimed_by
+from datasets_dsg.runtime.cache import ReplyCache
 from modeling_dsg.errors import DsgError
 from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.store import digest
@@ -226,7 +226,7 @@ def hang_from(server, call):
 
 
 def test_a_server_that_hangs_times_out(server, monkeypatch):
-    monkeypatch.setattr("datasets_dsg.llm.service.SDK_RETRIES", 0)
+    monkeypatch.setattr("datasets_dsg.runtime.service.SDK_RETRIES", 0)
     release = hang_from(server, 1)
     (outcome,) = ask(server, materials=MATERIALS[:1], timeout=0.2)
     release.set()
@@ -315,7 +315,7 @@ def test_a_second_copy_of_the_command_submits_nothing(server, forked, monkeypatc
     server.hold_jobs = True
     first = forked(ask, server, "openai-batch")
     wait_until(lambda: server.batches)
-    monkeypatch.setattr("datasets_dsg.llm.rounds.logger.warning", lambda _: setattr(server, "hold_jobs", False))
+    monkeypatch.setattr("datasets_dsg.runtime.rounds.logger.warning", lambda _: setattr(server, "hold_jobs", False))
     assert_all_answered(ask(server, "openai-batch"))
     first.join(100)
     assert first.exitcode == 0 and len(server.batches) == 1

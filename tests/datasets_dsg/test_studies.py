@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from datasets_dsg import ReadOptions, prepare, read_dataset, read_interview, simulate_redcap_study, simulate_study
-from datasets_dsg.builders import base
+from datasets_dsg.corpora import base
 from datasets_dsg.finding import Findings
 from datasets_dsg.findings.columns import FINDING_FEATURES
 from datasets_dsg.folder import interviews_of, read_manifest, with_columns, write_dataset

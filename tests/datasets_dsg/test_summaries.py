@@ -11,9 +11,9 @@ import pytest
 
 from datasets_dsg import prepare
 from datasets_dsg.finding import Finding, Findings
-from datasets_dsg.interview import Interview, Turn
-from datasets_dsg.llm.transcript import transcript_passages
 from datasets_dsg.owners import claimed_by, disown, owner_of
+from datasets_dsg.record import Interview, Turn
+from datasets_dsg.runtime.transcript import transcript_passages
 from datasets_dsg.summaries import LLMOptions, Summarizer, claim_cached, estimate, ratings, shown
 from datasets_dsg.summaries.prompts import BUILT_IN, load_prompts
 from datasets_dsg.summaries.support import split_sentences
@@ -196,7 +196,7 @@ def test_a_small_model_rates_all_nine_items_and_code_writes_the_brief(empty_cach
 
 def test_a_capable_local_model_writes_each_sentence_from_the_turns_that_it_cites(empty_cache, monkeypatch):
     """The tiny model stands in for a capable one, so only the structure is tested."""
-    monkeypatch.setattr("datasets_dsg.llm.local.CAPABLE_PARAMETERS", 0)
+    monkeypatch.setattr("datasets_dsg.runtime.local.CAPABLE_PARAMETERS", 0)
     (summaries,) = Summarizer(LLMOptions(LLM, max_tokens=99)).summarize([LOW])
     note = [own for own in summaries.sentences["summary_note"] if not own.kind and own.verdict == "supported"]
     assert [own.turns for own in note] == [[6], [2], [3], [4]] and not summaries.by_code
@@ -209,7 +209,7 @@ def test_a_capable_local_model_writes_each_sentence_from_the_turns_that_it_cites
 
 
 def test_code_quotes_a_bare_answer_and_what_the_check_hid(empty_cache, monkeypatch):
-    monkeypatch.setattr("datasets_dsg.llm.local.CAPABLE_PARAMETERS", 0)
+    monkeypatch.setattr("datasets_dsg.runtime.local.CAPABLE_PARAMETERS", 0)
     monkeypatch.setattr("datasets_dsg.summaries.support.MIN_SUPPORT", 2)
     said = interview(("Awful.", "mood", "reported", "now"), ("I lie awake until dawn.", "sleep", "reported", "now"))
     (summaries,) = Summarizer(LLMOptions(LLM, max_tokens=99)).summarize([said])

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from datasets_dsg import ReadOptions, prepare, simulate_study
-from datasets_dsg.interview import Turn
 from datasets_dsg.reading import read_interview
+from datasets_dsg.record import Turn
 from modeling_dsg import DsgError
 from tests.support.helpers import SHARED, comparable, rows_by_id, write
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from dsg.checkpoint import estimate_scores
 from dsg.checkpoint.examples import Examples, without
 from dsg.checkpoint.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge

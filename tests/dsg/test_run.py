@@ -12,8 +12,8 @@ from datasets_dsg import simulate_study
 from datasets_dsg.finding import Findings
 from datasets_dsg.findings import Finder
 from datasets_dsg.folder import read_manifest
-from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import Interview, Turn
 from dsg import Assessment, DsgError
 from dsg.checkpoint import Checkpoint
 from tests.support.helpers import ROOT, dsg, finish, read_csv, rows_by_id, served_by, start, write

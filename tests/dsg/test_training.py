@@ -12,8 +12,8 @@ from transformers import AutoModel, AutoProcessor, Trainer, TrainingArguments, p
 
 import dsg.pipeline as _registers  # noqa: F401
 from datasets_dsg import prepare, simulate_study
-from datasets_dsg.interview import Turn
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import Turn
 from dsg.checkpoint import Checkpoint, SummarizedDataset, fold_folder, read_record
 from dsg.training import job, loop
 from dsg.training.job import TrainingJob

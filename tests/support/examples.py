@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from datasets_dsg.interview import Interview
+from datasets_dsg.record import Interview
 from dsg.checkpoint.examples import Examples
 from dsg.recipes import RECIPES
 from dsg.training.components import new_accelerator

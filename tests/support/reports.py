@@ -1,7 +1,7 @@
 """Assessments from findings that a test states, so that no model has to find them."""
 
 from datasets_dsg.finding import Finding, Findings, Place
-from datasets_dsg.interview import Interview, Turn
+from datasets_dsg.record import Interview, Turn
 from dsg.assessment.build import build_assessment
 
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import httpx2
 
 from datasets_dsg.finding import Finding, Findings
-from datasets_dsg.interview import Interview, Turn
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import Interview, Turn
 from datasets_dsg.released_files import DATASET
 from dsg.assessment.build import build_assessment
 from dsg.report import ReportFolder

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from ...interview import Turn
+from ...record import Turn
 from ..statements import Statement, statements
 
 FOLDS = 3

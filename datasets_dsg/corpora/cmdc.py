@@ -14,18 +14,18 @@ from modeling_dsg.scales import SCALES
 
 from .. import limits
 from ..attribution import Attribution, Speaker
-from ..interview import Interview, Label, Steps, Turn, checked_turns
 from ..options import ReadOptions
-from ..readers.arrays import read_array
-from ..readers.cells import key
-from ..readers.cues import word_count
-from ..readers.files import CHINESE_ENCODINGS, File, children, walk
-from ..readers.frames import numbered, read_frames
-from ..readers.items import find_item_columns, set_item_scores
-from ..readers.labels import merge_labels, parse_gender
-from ..readers.pooling import statistics, to_steps
-from ..readers.scores import parse_score
-from ..readers.tables import read_table
+from ..read.arrays import read_array
+from ..read.cells import key
+from ..read.cues import word_count
+from ..read.files import CHINESE_ENCODINGS, File, children, walk
+from ..read.frames import numbered, read_frames
+from ..read.items import find_item_columns, set_item_scores
+from ..read.labels import merge_labels, parse_gender
+from ..read.pooling import statistics, to_steps
+from ..read.scores import parse_score
+from ..read.tables import read_table
+from ..record import Interview, Label, Steps, Turn, checked_turns
 from .base import Contents, Entry, InterviewBuilder
 
 PHQ9 = SCALES["phq9"]

@@ -11,7 +11,7 @@ from modeling_dsg.pretrained import file_stamp
 from modeling_dsg.store import Store, digest
 
 from ..attribution import Attribution, Speaker
-from ..interview import FRAME_MODALITIES, Interview, Steps, Turn
+from ..record import FRAME_MODALITIES, Interview, Steps, Turn
 
 
 class CacheEntry:

@@ -9,16 +9,16 @@ from pathlib import Path
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from ..interview import FRAME_MODALITIES, SIMULATED_PREFIX, Interview
 from ..options import ReadOptions
 from ..outputs import file_digest
-from ..readers.files import File, children
-from ..readers.formats import UNREAD_FORMATS, refuse_unread_format
-from ..readers.frames import read_frames
-from ..readers.pooling import check_same_clock, pool
-from ..readers.rttm import read_rttm
-from ..readers.tables import TABLE_SUFFIXES
-from ..readers.transcripts import SUBTITLE_SUFFIXES, TRANSCRIPT_SUFFIXES, read_transcript
+from ..read.files import File, children
+from ..read.formats import UNREAD_FORMATS, refuse_unread_format
+from ..read.frames import read_frames
+from ..read.pooling import check_same_clock, pool
+from ..read.rttm import read_rttm
+from ..read.tables import TABLE_SUFFIXES
+from ..read.transcripts import SUBTITLE_SUFFIXES, TRANSCRIPT_SUFFIXES, read_transcript
+from ..record import FRAME_MODALITIES, SIMULATED_PREFIX, Interview
 from ..recordings.files import SPEAKER_STEMS, is_recording, mixed_recording, require_audio_extra, speaker_tracks
 
 # The simulator leaves this file in each interview's folder, with the digest of the transcript that it wrote.

@@ -18,11 +18,11 @@ from modeling_dsg.scales import Scale
 from modeling_dsg.store import cache_folder, digest
 
 from ..attribution import Attribution
-from ..interview import FRAME_MODALITIES, ROWS_PER_WRITE, SPLITS, Interview, Label, Steps, interview_features
 from ..options import ReadOptions
 from ..owners import claim, owner_of
-from ..readers.frames import VOICED_ONLY
-from ..readers.labels import number_visits
+from ..read.frames import VOICED_ONLY
+from ..read.labels import number_visits
+from ..record import FRAME_MODALITIES, ROWS_PER_WRITE, SPLITS, Interview, Label, Steps, interview_features
 from ..recordings.files import EXTRACTOR, is_own_voice
 from ..splits import assign_splits
 from ..withdrawn import Withdrawn

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from modeling_dsg.batching import runs
 from modeling_dsg.errors import DsgError
 
-from ..interview import Turn
 from ..languages.sentences import sentences
+from ..record import Turn
 from .backend import Backend
 
 # The room that a passage leaves for its task.

@@ -9,8 +9,8 @@ from modeling_dsg.errors import DsgError
 
 from .. import limits
 from ..attribution import Attribution, listed_reasons
-from ..interview import Interview, Turn, checked_turns
 from ..options import ReadOptions
+from ..record import Interview, Turn, checked_turns
 from .cues import Cue, Transcript, join_texts, word_count
 from .roles import identity
 from .speakers import assign_roles, speakers_of

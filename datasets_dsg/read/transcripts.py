@@ -5,8 +5,8 @@ from itertools import groupby
 
 from modeling_dsg.errors import DsgError
 
-from ..interview import Interview
 from ..options import ReadOptions
+from ..record import Interview
 from .cells import key
 from .cues import Cue, Transcript
 from .dialogue import read_text

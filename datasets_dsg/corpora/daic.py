@@ -13,17 +13,17 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import SCALES
 
 from .. import limits
-from ..interview import FRAME_MODALITIES, Interview, Label, Steps
 from ..options import ReadOptions
-from ..readers.archives import archive_members, is_archive
-from ..readers.cells import key, number
-from ..readers.files import File, walk
-from ..readers.frames import Frames
-from ..readers.items import set_item_scores
-from ..readers.labels import merge_labels, parse_gender
-from ..readers.pooling import pool
-from ..readers.scores import parse_score
-from ..readers.tables import Row, Table, read_table
+from ..read.archives import archive_members, is_archive
+from ..read.cells import key, number
+from ..read.files import File, walk
+from ..read.frames import Frames
+from ..read.items import set_item_scores
+from ..read.labels import merge_labels, parse_gender
+from ..read.pooling import pool
+from ..read.scores import parse_score
+from ..read.tables import Row, Table, read_table
+from ..record import FRAME_MODALITIES, Interview, Label, Steps
 from .base import Contents, Entry, InterviewBuilder
 
 PHQ8 = SCALES["phq8"]

@@ -9,11 +9,11 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import load_scale
 
 from .. import limits
-from ..interview import Label
 from ..options import ReadOptions
-from ..readers.files import File, children
-from ..readers.labels import LabelTable, is_label_column, loosely, read_labels
-from ..readers.tables import read_table
+from ..read.files import File, children
+from ..read.labels import LabelTable, is_label_column, loosely, read_labels
+from ..read.tables import read_table
+from ..record import Label
 from .base import Contents, Entry, InterviewBuilder
 from .places import Name, Place, find_places, match_places
 from .table import without_empty_visits

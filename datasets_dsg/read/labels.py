@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import SCALES
 
-from ..interview import Label
 from ..options import ReadOptions
+from ..record import Label
 from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
 from .cues import word_count
 from .layout import reads_as_speech

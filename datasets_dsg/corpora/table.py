@@ -7,18 +7,18 @@ from functools import partial
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from ..interview import Interview
 from ..languages.identify import count_words
 from ..options import ReadOptions
-from ..readers.cells import key, may_be_speech
-from ..readers.cues import Transcript
-from ..readers.dialogue import read_cells
-from ..readers.files import File
-from ..readers.labels import is_label_column, read_labels
-from ..readers.tables import Row, Table, read_table
-from ..readers.times import time_columns
-from ..readers.transcript_columns import TranscriptColumns, find_speaker_column, named_text_columns
-from ..readers.turns import to_interview
+from ..read.cells import key, may_be_speech
+from ..read.cues import Transcript
+from ..read.dialogue import read_cells
+from ..read.files import File
+from ..read.labels import is_label_column, read_labels
+from ..read.tables import Row, Table, read_table
+from ..read.times import time_columns
+from ..read.transcript_columns import TranscriptColumns, find_speaker_column, named_text_columns
+from ..read.turns import to_interview
+from ..record import Interview
 from .base import Contents, Entry, InterviewBuilder
 
 

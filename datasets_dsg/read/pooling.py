@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from modeling_dsg.errors import DsgError
 
-from ..interview import Steps, Turn
+from ..record import Steps, Turn
 from .frames import Frames
 
 WINDOW_SECONDS = 10.0

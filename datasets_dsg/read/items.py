@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import ITEMS, MAX_ITEM_SCORE, Scale
 
-from ..interview import Label
+from ..record import Label
 from .cells import key, name_parts, number, shown
 from .tables import Row, Table
 from .vocabulary import keys

@@ -10,9 +10,9 @@ from pathlib import Path
 from modeling_dsg.errors import DsgError
 
 from ..outputs import LOCK, RECORD
-from ..readers.files import children, tidy
-from ..readers.labels import LabelTable, loosely
-from ..readers.transcripts import SUBTITLE_SUFFIXES
+from ..read.files import children, tidy
+from ..read.labels import LabelTable, loosely
+from ..read.transcripts import SUBTITLE_SUFFIXES
 from ..recordings.files import ZOOM_TRACKS, is_recording
 from .interview_files import InterviewFiles, among, of_folder
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..interview import Interview
 from ..options import ReadOptions
-from ..readers.files import File
-from ..readers.frames import Frames, read_frames, read_headless_frames
-from ..readers.transcripts import read_cues
-from ..readers.turns import to_interview
+from ..read.files import File
+from ..read.frames import Frames, read_frames, read_headless_frames
+from ..read.transcripts import read_cues
+from ..read.turns import to_interview
+from ..record import Interview
 from .daic import DaicBuilder
 
 COVAREP_RATE = 100

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import SCALES, Scale, load_scale
 
-from ..interview import Label
 from ..options import ReadOptions
+from ..record import Label
 from .cells import key, number
 from .items import check_no_ninth_item, find_item_columns, parse_items, stem_of
 from .tables import Row, Table

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 from datasets import Array2D, Features, List, Value
@@ -37,6 +37,18 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Aside:
+    """Words that may be the participant's, but reach no score and no server. They are checked for self-harm."""
+
+    text: str
+    # Why they were set aside: a note or heading, a column that is not read, or a speaker who is in doubt.
+    reason: Literal["note", "column", "speaker"]
+    # Where they stood, such as "line 12", "column comments" or "03:15".
+    where: str = ""
+    question: str = ""
+
+
+@dataclass(frozen=True)
 class Steps:
     """Pooled frames: (steps, features), with a name per feature. A missing modality has no steps."""
 
@@ -50,6 +62,7 @@ class Interview:
     audio: Steps = field(default_factory=Steps)
     video: Steps = field(default_factory=Steps)
     repairs: list[str] = field(default_factory=list)
+    set_aside: list[Aside] = field(default_factory=list, kw_only=True)
     id: str = ""
     person: str = ""
     # Names one of a person's several interviews; empty where the source has no visits.
@@ -94,6 +107,7 @@ class Interview:
             audio,
             video,
             list(row["repairs"]),
+            set_aside=[Aside(**fields) for fields in row.get("set_aside") or ()],
             split=split,
             caveat=caveat,
             findings=Findings.from_row(row),
@@ -112,6 +126,7 @@ class Interview:
             "video": self.video.values,
             "video_names": list(self.video.names),
             "repairs": self.repairs,
+            "set_aside": list(map(asdict, self.set_aside)),
         }
 
 
@@ -168,6 +183,7 @@ def interview_features(audio_width: int, video_width: int) -> Features:
         video=Array2D((None, video_width or 1), "float32"),
         video_names=List(Value("string")),
         repairs=List(Value("string")),
+        set_aside=List({name: Value("string") for name in ("text", "reason", "where", "question")}),
         scale=Value("string"),
         simulated=Value("bool"),
     )
