@@ -25,18 +25,18 @@ from workloads import consultations, write_edaic
 
 from datasets_dsg import prepare
 from datasets_dsg.findings import Finder
-from datasets_dsg.runtime import free_backends
+from datasets_dsg.runtime.devices import best_device, best_precision
+from datasets_dsg.runtime.embedding import CachedEmbedder
+from datasets_dsg.runtime.pretrained import find_pretrained
+from datasets_dsg.runtime.shared import free_backends
 from dsg.presets import PRESETS
 from dsg.recipes import Recipe
 from dsg.summarize import chosen_summarizer
 from dsg.training.components import new_accelerator
 from dsg.training.loop import NetworkTrainer, Task
 from modeling_dsg import DsgConfig
-from modeling_dsg.devices import best_device, best_precision
-from modeling_dsg.embedding import Embedder
 from modeling_dsg.fusion import StageNetwork
 from modeling_dsg.losses import ccc_loss
-from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.ragged import Ragged
 
 WIDTHS = {"text": 1024, "audio": 78, "video": 98}
@@ -98,7 +98,7 @@ def embedding(utterances: Path, preset: str, size: int) -> Contest:
     # Without repeats, which DSG would embed only once.
     texts = list(dict.fromkeys(text for interview in consultations(utterances, size) for text in interview.texts))
     source = find_pretrained(PRESETS[preset].embedder)
-    stock, ours = SentenceTransformer(str(source.folder)), Embedder(source, allow_int8=True)
+    stock, ours = SentenceTransformer(str(source.folder)), CachedEmbedder(source)
     stock.encode(["Warm up."]), ours(["Warm up."])
     return Contest(lambda: stock.encode(texts), lambda: ours(texts))
 

@@ -27,12 +27,12 @@ from datasets_dsg.findings import Finder
 from datasets_dsg.folder import interviews_of
 from datasets_dsg.reading import read_interview
 from datasets_dsg.record import Interview
-from datasets_dsg.runtime import run_conversations
+from datasets_dsg.runtime.rounds import run_conversations
+from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.estimate import CALIBRATIONS, Calibration, item_points, reason_for_no_estimate
 from dsg.presets import PRESETS
 from dsg.summarize import chosen_summarizer
-from modeling_dsg.store import digest
 
 DATA = Path(__file__).with_name("data")
 # The three in which mood comes up most, and the first of each day.

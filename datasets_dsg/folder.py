@@ -10,14 +10,14 @@ import pyarrow.parquet
 import yaml
 from datasets import Dataset, DatasetDict, Features
 
-from modeling_dsg.errors import DsgError
-from modeling_dsg.store import check_format, digest
+from modeling_dsg.errors import DsgError, check_format
 
 from .card import dataset_card
 from .manifest import DATASET_FORMAT, Manifest
 from .outputs import OutputFolder, file_digest
 from .private_files import private_file
 from .record import FRAME_MODALITIES, ROWS_PER_WRITE, SIMULATED_PREFIX, Interview
+from .runtime.store import digest
 
 CARD = "README.md"
 

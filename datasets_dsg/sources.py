@@ -9,7 +9,6 @@ from typing import Any
 from datasets import Dataset
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.store import cache_folder, digest
 
 from .attribution import Attribution
 from .corpora import BUILDERS, CORPORA, InterviewBuilder
@@ -18,10 +17,11 @@ from .corpora.study import labels_file
 from .folder import check_writable, damaged_file, find_manifest, read_dataset, write_card, write_dataset
 from .manifest import Manifest
 from .outputs import OutputFolder
-from .owners import claim, owner_of, study_member
 from .read.archives import is_archive
 from .read.files import walk
 from .reading import existing
+from .runtime.owners import claim, owner_of, study_member
+from .runtime.store import cache_folder, digest
 from .withdrawn import Withdrawn
 
 

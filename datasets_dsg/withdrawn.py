@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from modeling_dsg.errors import DsgError
-from modeling_dsg.store import cache_folder, check_format, digest
+from modeling_dsg.errors import DsgError, check_format
 
 from .private_files import write_private
+from .runtime.store import cache_folder, digest
 
 RECORD = ".dsg-withdrawn.json"
 RECORD_FORMAT = 1

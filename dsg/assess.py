@@ -10,8 +10,8 @@ from tqdm.auto import tqdm
 
 from datasets_dsg.reading import find_recording, interview_name
 from datasets_dsg.record import Interview
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError
-from modeling_dsg.store import digest
 
 from .assessment.assessor import Assessor, Case, Progress
 from .assessment.build import gravity_of

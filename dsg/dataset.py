@@ -9,8 +9,8 @@ from datasets import Features
 from datasets_dsg.findings import Finder
 from datasets_dsg.findings.columns import FINDING_FEATURES
 from datasets_dsg.folder import interviews_of, read_dataset, read_manifest, with_columns, write_dataset
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError
-from modeling_dsg.store import digest
 
 
 class DatasetFolder:

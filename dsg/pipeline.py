@@ -9,6 +9,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from .assessment.assessor import Assessor, Source
 from .assessment.record import Assessment
 from .checkpoint import Checkpoint
+from .checkpoint.examples import attach_embedder
 
 
 class DepressionAssessmentPipeline(Pipeline):
@@ -28,7 +29,8 @@ class DepressionAssessmentPipeline(Pipeline):
 
     def preprocess(self, interview: Source, embedder: str | None = None, **options: Any) -> Assessment:
         """All the work is here, since the steps between an interview and its tensors cannot be batched by a loader."""
-        self.processor.load_embedder(embedder)
+        if embedder or self._latest is None:
+            attach_embedder(self.processor, embedder)
         if self._latest is None or self._latest[0] != options:
             self._latest = options, Assessor(Checkpoint.of(self.model, self.processor), **options)
         return self._latest[1](interview)

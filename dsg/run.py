@@ -6,11 +6,11 @@ from pathlib import Path
 
 from datasets_dsg.findings import Finder
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.runtime import free_backends
+from datasets_dsg.runtime.pretrained import find_pretrained
+from datasets_dsg.runtime.shared import free_backends
+from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer
 from modeling_dsg import DsgError
-from modeling_dsg.pretrained import find_pretrained
-from modeling_dsg.store import digest
 
 from . import evaluation
 from .assessment.build import build_assessment

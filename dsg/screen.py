@@ -13,9 +13,9 @@ from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.reading import find_recording
 from datasets_dsg.record import Interview
 from datasets_dsg.released_files import DATASET
+from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.summarizer import VERSION as SUMMARIES_VERSION
-from modeling_dsg.store import digest
 
 from .assessment import build
 from .assessment.build import build_assessment, gravity_of

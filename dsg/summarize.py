@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from datasets_dsg.runtime.options import REMOTE_PREFIXES
+from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries.summarizer import (
     SUMMARY_FEATURES,
     VERSION,
@@ -13,9 +14,8 @@ from datasets_dsg.summaries.summarizer import (
     refuse_failures,
 )
 from modeling_dsg import DsgError, DsgProcessor
-from modeling_dsg.pretrained import FOLDER_REVISION
+from modeling_dsg.embedding import FOLDER_REVISION
 from modeling_dsg.processing_dsg import summary_differences
-from modeling_dsg.store import digest
 
 from .dataset import DatasetFolder
 from .presets import PRESETS, choose_preset

@@ -4,9 +4,8 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from .errors import DsgError
+from .errors import DsgError, check_format
 from .scales import ITEMS, Scale, get_scale
-from .store import check_format
 
 CHECKPOINT_FORMAT = 2
 MODALITIES = ("text", "audio", "video")

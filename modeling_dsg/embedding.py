@@ -1,43 +1,60 @@
 """One unit vector per text, from a model in the sentence-transformers layout."""
 
+import hashlib
 import json
 import math
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
+from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-from .devices import release_memory
-from .encoders import Encoder, Int8Encoder, PaddedEncoder, runs_in_int8
 from .errors import DsgError
-from .int8 import is_quickest
 from .layers import masked_mean
-from .pretrained import Pretrained, load_weights
-from .store import Store, digest
 
+MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+FOLDER_REVISION = "folder-"
 MAX_WINDOW = 2048
-TEXTS_PER_SAVE = 512
+TEXTS_PER_BATCH = 16
 POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls", "pooling_mode_lasttoken": "lasttoken"}
 
 
+@dataclass(frozen=True)
+class Pretrained:
+    """A model on disk. `name` and `revision` identify it without revealing a path."""
+
+    name: str
+    revision: str
+    folder: Path
+    # False for a cached snapshot that may lack files, while the Hub cannot be asked.
+    is_whole: bool = True
+
+
+def file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def folder_revision(folder: Path, digest_of: Callable[[Path], bytes] = file_digest) -> str:
+    """A model in a local folder has no commit, and is known by its files' contents."""
+    digests = {path.name: digest_of(path).hex() for pattern in MODEL_FILES for path in folder.glob(pattern)}
+    return FOLDER_REVISION + hashlib.sha256(json.dumps([digests], sort_keys=True).encode()).hexdigest()[:32]
+
+
 class Embedder:
-    """Embeds text without an instruction. Text longer than the window is embedded in parts and averaged.
+    """Embeds text without an instruction. Text longer than the window is embedded in parts and averaged."""
 
-    Args:
-        allow_int8: Use int8 where that is quickest. Its vectors stand in for those of float32, but not exactly.
-    """
-
-    def __init__(self, source: Pretrained, allow_int8: bool = False) -> None:
+    def __init__(self, source: Pretrained) -> None:
         self.source = source
         self.config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
         self.size: int = self.config.hidden_size
         self.pooling = self._read_pooling()
-        self.in_int8 = allow_int8 and is_quickest() and runs_in_int8(self.config)
 
     def _settings(self, name: str, default: Any) -> Any:
         path = self.source.folder / name
@@ -66,33 +83,40 @@ class Embedder:
         return AutoTokenizer.from_pretrained(self.source.folder, trust_remote_code=False)
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def model(self) -> Any:
         # In half precision, a vector would depend on the batch that it was computed in.
-        model = load_weights(AutoModel, self.source, torch.int8 if self.in_int8 else torch.float32)
-        model.config.use_cache = False
-        return Int8Encoder(model) if self.in_int8 else PaddedEncoder(model)
+        return AutoModel.from_pretrained(self.source.folder, dtype=torch.float32, trust_remote_code=False)
 
     @cached_property
     def window(self) -> int:
         stated = self._settings("sentence_bert_config.json", {}).get("max_seq_length") or MAX_WINDOW
         return min(stated, MAX_WINDOW, self.tokenizer.model_max_length, self.config.max_position_embeddings)
 
+    @torch.no_grad()
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """(texts, size). Vectors are cached by the embedder's revision and the text."""
-        cache = Store("embeddings")
-        method = f"{self.pooling} int8" if self.in_int8 else self.pooling
-        keys = {text: digest(self.source.revision, method, text) for text in texts}
-        vectors = {text: cache.get(key) for text, key in keys.items()}
-        missing = sorted((text for text, vector in vectors.items() if vector is None), key=len, reverse=True)
-        with tqdm(total=len(missing), desc="Embedding", unit="text", delay=2, disable=not missing) as progress:
-            for start in range(0, len(missing), TEXTS_PER_SAVE):
-                chunk = missing[start : start + TEXTS_PER_SAVE]
-                computed = {text: vector.tobytes() for text, vector in zip(chunk, self._embed(chunk), strict=True)}
-                cache.put({keys[text]: vector for text, vector in computed.items()})
-                vectors.update(computed)
-                progress.update(len(chunk))
-        joined = bytearray().join(vectors[text] or b"" for text in texts)
-        return np.frombuffer(joined, np.float32).reshape(len(texts), self.size)
+        """(texts, size)."""
+        parts = self._parts(list(texts))
+        sums = torch.zeros(len(texts), self.size)
+        for batch, states, mask in self.last_states([tokens for _, tokens in parts]):
+            lengths = mask.sum(1)
+            if self.pooling == "mean":
+                pooled = masked_mean(states, mask)
+            else:
+                pooled = states[range(len(batch)), lengths - 1 if self.pooling == "lasttoken" else 0]
+            weighted = torch.nn.functional.normalize(pooled) * lengths[:, None]
+            sums.index_add_(0, torch.tensor([parts[part][0] for part in batch]), weighted.cpu())
+        if not sums.isfinite().all():
+            raise DsgError(f"{self.source.name} returned values that are not numbers. Choose another --embedder.")
+        return torch.nn.functional.normalize(sums).numpy()
+
+    def last_states(self, texts: Sequence[Sequence[int]]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        """For each batch: which texts it holds, their (texts, tokens, size) states, and which tokens are real."""
+        order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+        for start in range(0, len(order), TEXTS_PER_BATCH):
+            batch = order[start : start + TEXTS_PER_BATCH]
+            tokens = [{"input_ids": texts[index]} for index in batch]
+            padded = self.tokenizer.pad(tokens, padding_side="right", return_tensors="pt").to(self.model.device)
+            yield batch, self.model(**padded).last_hidden_state, padded.attention_mask.bool()
 
     def _parts(self, texts: list[str]) -> list[tuple[int, list[int]]]:
         """Each text's tokens in equal parts that fit the window, as (index of the text, tokens)."""
@@ -106,31 +130,3 @@ class Embedder:
             for index, tokens in enumerate(encoded.input_ids)
             for part in np.array_split(np.array(tokens, int), max(1, math.ceil(len(tokens) / room)))
         ]
-
-    @torch.inference_mode()
-    def _embed(self, texts: list[str]) -> NDArray[np.float32]:
-        parts = self._parts(texts)
-        sums = torch.zeros(len(texts), self.size)
-        for batch, states, mask in self.encoder([tokens for _, tokens in parts]):
-            lengths = mask.sum(1)
-            if self.pooling == "mean":
-                pooled = masked_mean(states, mask)
-            else:
-                pooled = states[range(len(batch)), lengths - 1 if self.pooling == "lasttoken" else 0]
-            weighted = torch.nn.functional.normalize(pooled) * lengths[:, None]
-            sums.index_add_(0, torch.tensor([parts[part][0] for part in batch]), weighted.cpu())
-        if not sums.isfinite().all():
-            raise DsgError(f"{self.source.name} returned values that are not numbers. Choose another --embedder.")
-        return torch.nn.functional.normalize(sums).numpy()
-
-
-@lru_cache(maxsize=3)
-def shared_embedder(source: Pretrained, allow_int8: bool = False) -> Embedder:
-    """Folds and ablations each have a processor, and need not each load the weights."""
-    return Embedder(source, allow_int8)
-
-
-def free_embedders() -> None:
-    """Give back the weights' memory at the end of a step. They load again if they are needed."""
-    shared_embedder.cache_clear()
-    release_memory()

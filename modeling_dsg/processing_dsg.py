@@ -4,17 +4,19 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from inspect import signature
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from huggingface_hub import snapshot_download
 from torch import Tensor
 from transformers import BatchFeature, ProcessorMixin
 
 from .configuration_dsg import FINDING_FEATURES, MODALITIES, RATING_OUTCOMES, SUMMARY_COLUMNS
-from .embedding import Embedder, shared_embedder
+from .embedding import FOLDER_REVISION, MODEL_FILES, Embedder, Pretrained, folder_revision
 from .errors import DsgError
-from .pretrained import FOLDER_REVISION, Pretrained, find_pretrained
 from .ragged import Inputs, Ragged
 from .scales import ITEMS
 
@@ -59,29 +61,47 @@ class DsgProcessor(ProcessorMixin):
         self.impression_size = impression_size
         self.frame_pooling = frame_pooling
         self.found_by = found_by
-        self._source: Pretrained | None = None
+        self._embedder: Embedder | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings alone. The inherited method would first copy the embedder's weights."""
+        settings = {name: value for name, value in vars(self).items() if name in signature(type(self)).parameters}
+        return super(DsgProcessor, type(self)(**settings)).to_dict()
 
     def load_embedder(self, location: str | None = None) -> Embedder:
         """`location` is needed only if the checkpoint was made with an embedder in a local folder."""
+        if self._embedder and not location:
+            return self._embedder
+        name, revision = self.embedder_address(location)
+        if (folder := Path(name).expanduser()).is_dir():
+            source = Pretrained(folder.resolve().name, folder_revision(folder), folder)
+        else:
+            folder = Path(snapshot_download(name, revision=revision, allow_patterns=MODEL_FILES))
+            source = Pretrained(name, folder.name, folder)
+        return self.use_embedder(Embedder(source))
+
+    def embedder_address(self, location: str | None = None) -> tuple[str, str | None]:
+        """The name and revision under which to look for the embedder."""
         name, revision = self.embedder["name"], self.embedder["revision"]
-        allow_int8 = self.embedder.get("precision") == "int8"
-        if self._source is None or location:
-            if revision.startswith(FOLDER_REVISION) and not location:
-                raise DsgError(f"The model's embedder, {name}, was a local folder. Name it with --embedder.")
-            source = find_pretrained(location or name, revision if location in (None, name) else None)
-            if source.revision != revision:
-                raise DsgError(
-                    f"The model was trained with the embedder {name} ({revision}), not {source.name} "
-                    f"({source.revision}). Use that one."
-                )
-            pooling = shared_embedder(source, allow_int8).pooling
-            if pooling != self.embedder.get("pooling", pooling):
-                raise DsgError(
-                    f"The model was trained with {self.embedder['pooling']} pooling, but this copy of {name} has "
-                    f"{pooling} pooling. Name a whole copy with --embedder."
-                )
-            self._source = source
-        return shared_embedder(self._source, allow_int8)
+        if revision.startswith(FOLDER_REVISION) and not location:
+            raise DsgError(f"The model's embedder, {name}, was a local folder. Name it with --embedder.")
+        return location or name, revision if location in (None, name) else None
+
+    def use_embedder(self, embedder: Embedder) -> Embedder:
+        """Embed with this from now on, if it is the model that the checkpoint was trained with."""
+        name, revision, source = self.embedder["name"], self.embedder["revision"], embedder.source
+        if source.revision != revision:
+            raise DsgError(
+                f"The model was trained with the embedder {name} ({revision}), not {source.name} "
+                f"({source.revision}). Use that one."
+            )
+        if embedder.pooling != self.embedder.get("pooling", embedder.pooling):
+            raise DsgError(
+                f"The model was trained with {self.embedder['pooling']} pooling, but this copy of {name} has "
+                f"{embedder.pooling} pooling. Name a whole copy with --embedder."
+            )
+        self._embedder = embedder
+        return embedder
 
     def __call__(self, rows: Row | Iterable[Row], return_tensors: str = "pt") -> BatchFeature:  # type: ignore[override]
         """Take one row, a list of rows, a `Dataset` or a slice of one, and return a padded batch."""

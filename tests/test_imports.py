@@ -13,12 +13,12 @@ FOLDERS = {
     "modeling_dsg": [],
     "datasets_dsg": [
         "languages",
+        "runtime",
         "read",
         "recordings",
         "redaction",
         "corpora",
         "simulation",
-        "runtime",
         "findings",
         "summaries",
     ],

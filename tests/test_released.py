@@ -20,9 +20,9 @@ from filelock import FileLock
 from transformers import AutoModel, AutoProcessor
 
 from datasets_dsg import read_dataset
+from datasets_dsg.runtime.store import cache_folder
 from dsg.assessment.record import Assessment
 from modeling_dsg import DsgError
-from modeling_dsg.store import cache_folder
 from tests.released import unpack
 from tests.released.make import PORT
 from tests.support.helpers import dsg, write

@@ -19,6 +19,7 @@ from datasets_dsg.manifest import Manifest
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import Steps
 from datasets_dsg.redaction import shared_redactor
+from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summary import Summaries
 from dsg import render_report
@@ -27,7 +28,6 @@ from dsg.evaluation import Evaluation
 from dsg.training.job import TrainingJob
 from dsg.training.options import TrainOptions
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
-from modeling_dsg.store import digest
 from tests.support.helpers import EMBEDDER, LLM, comparable, split_numbers, write
 from tests.support.reports import assessment, interview, said, scored
 

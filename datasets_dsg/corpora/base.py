@@ -13,17 +13,17 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.pretrained import file_stamp, public_name
 from modeling_dsg.scales import Scale
-from modeling_dsg.store import cache_folder, digest
 
 from ..attribution import Attribution
 from ..options import ReadOptions
-from ..owners import claim, owner_of
 from ..read.frames import VOICED_ONLY
 from ..read.labels import number_visits
 from ..record import FRAME_MODALITIES, ROWS_PER_WRITE, SPLITS, Interview, Label, Steps, interview_features
 from ..recordings.files import EXTRACTOR, is_own_voice
+from ..runtime.owners import claim, owner_of
+from ..runtime.pretrained import file_stamp, public_name
+from ..runtime.store import cache_folder, digest
 from ..splits import assign_splits
 from ..withdrawn import Withdrawn
 from .cache import CacheEntry

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from modeling_dsg.pretrained import file_stamp
-from modeling_dsg.store import Store, digest
-
 from ..attribution import Attribution, Speaker
 from ..record import FRAME_MODALITIES, Interview, Steps, Turn
+from ..runtime.pretrained import file_stamp
+from ..runtime.store import Store, digest
 
 
 class CacheEntry:

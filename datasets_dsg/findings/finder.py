@@ -7,13 +7,16 @@ from dataclasses import replace
 
 from tqdm.auto import tqdm
 
-from modeling_dsg.devices import release_memory
 from modeling_dsg.errors import DsgError
 
 from ..finding import Findings
-from ..owners import claim, owner_of
 from ..record import Interview, Turn
-from ..runtime import Backend, Conversation, LLMOptions, run_conversations, shared_backend
+from ..runtime.backend import Backend
+from ..runtime.devices import release_memory
+from ..runtime.options import LLMOptions
+from ..runtime.owners import claim, owner_of
+from ..runtime.rounds import Conversation, run_conversations
+from ..runtime.shared import shared_backend
 from .local import ask_local
 from .passages import passages
 from .server import ask_server

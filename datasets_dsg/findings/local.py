@@ -9,7 +9,8 @@ from scipy.special import expit, logit
 
 from modeling_dsg.scales import ITEMS
 
-from ..runtime import Conversation, Request
+from ..runtime.request import Request
+from ..runtime.rounds import Conversation
 from .network import DENIED, NOTHING, PAST, REPORTED, SELF_HARM
 from .passages import PROMPTS, Passage
 from .small import Chances

@@ -13,9 +13,9 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from modeling_dsg.encoders import Encoder
 from modeling_dsg.scales import ITEMS
 
+from ..runtime.encoders import Encoder
 from .statements import Statement
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"

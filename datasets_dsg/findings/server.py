@@ -9,7 +9,8 @@ import numpy as np
 
 from modeling_dsg.scales import ITEMS
 
-from ..runtime import BadReply, Conversation, Request
+from ..runtime.request import BadReply, Request
+from ..runtime.rounds import Conversation
 from .network import DENIED, NOTHING, POSSIBLE, SELF_HARM, VERDICTS
 from .passages import PROMPTS, Passage
 from .small import Chances

@@ -17,13 +17,13 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoModel
 
-from modeling_dsg import int8
-from modeling_dsg.batching import runs
-from modeling_dsg.encoders import Encoder, Int8Encoder, PaddedEncoder
-from modeling_dsg.pretrained import find_pretrained, load_weights
 from modeling_dsg.scales import ITEMS
-from modeling_dsg.store import Store, digest
 
+from ..runtime import int8
+from ..runtime.batching import runs
+from ..runtime.encoders import Encoder, Int8Encoder, PaddedEncoder
+from ..runtime.pretrained import find_pretrained, load_weights
+from ..runtime.store import Store, digest
 from .network import ENCODER, ENCODER_REVISION, LONGEST_SEGMENT, NOTHING, VERDICTS, Head, Layout, encode
 from .statements import Statement, without_lead_in
 

@@ -12,13 +12,13 @@ from modeling_dsg.errors import DsgError
 
 from ..attribution import Speaker
 from ..options import ReadOptions
-from ..owners import claim, owner_of
 from ..read.cues import Cue, Transcript
 from ..read.pooling import check_same_clock, pool, share_a_clock
 from ..read.roles import Role, identity, role_of
 from ..read.speakers import choose_participant
 from ..read.turns import PAUSE_BETWEEN_TURNS, to_interview
 from ..record import Interview, Turn
+from ..runtime.owners import claim, owner_of
 from .files import mixed_recording
 from .sound import RATE, Voices, seconds_of, voices_of_channels, voices_of_tracks, voices_of_turns
 from .speech import WHISPER_SECONDS, Span, shared_recogniser, speech_spans

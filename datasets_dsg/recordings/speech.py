@@ -10,11 +10,11 @@ import torch
 from tqdm.auto import tqdm
 from transformers import AutoConfig, AutoProcessor, WhisperForConditionalGeneration
 
-from modeling_dsg.devices import best_dtype, release_memory
 from modeling_dsg.errors import DsgError
-from modeling_dsg.pretrained import find_pretrained, load_weights
-from modeling_dsg.store import Store, digest
 
+from ..runtime.devices import best_dtype, release_memory
+from ..runtime.pretrained import find_pretrained, load_weights
+from ..runtime.store import Store, digest
 from .sound import RATE, Samples, as_floats
 
 # A stretch of speech, in samples.

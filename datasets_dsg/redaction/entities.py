@@ -9,11 +9,10 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from modeling_dsg.batching import batches_by_length
-from modeling_dsg.pretrained import find_pretrained, load_weights
-from modeling_dsg.store import Store, digest
-
-from ..owners import claim
+from ..runtime.batching import batches_by_length
+from ..runtime.owners import claim
+from ..runtime.pretrained import find_pretrained, load_weights
+from ..runtime.store import Store, digest
 
 # It ignores case, since speech recognisers and people who type often give none.
 MODEL, REVISION = "dslim/bert-base-NER-uncased", "301540b48433e31000058882c971ddd7bc726547"

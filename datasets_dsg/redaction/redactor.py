@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cache
 
 from modeling_dsg.errors import DsgError
-from modeling_dsg.store import digest
 
 from ..languages.identify import language_of
-from ..owners import claim, owner_of
 from ..record import Interview
+from ..runtime.owners import claim, owner_of
+from ..runtime.store import digest
 from .entities import LABELS, MODEL, REVISION, EntityTagger
 from .identifiers import Identifier, find_identifiers
 from .words import words_of

@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from modeling_dsg.store import Store, digest
-
 from .request import BadReply, FinalBadReply, Reply, Request
+from .store import Store, digest
 
 # The note that lists batch jobs which are not yet collected and cleared away.
 OPEN_JOBS = "open-jobs"

@@ -10,16 +10,16 @@ import torch
 from safetensors import safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
-from modeling_dsg import int8
-from modeling_dsg.devices import announce, best_dtype, free_memory, release_memory
 from modeling_dsg.errors import DsgError
-from modeling_dsg.pretrained import find_pretrained, load_weights
 
 from ..languages.sentences import sentence_ends
+from . import int8
 from .cache import ReplyCache
 from .decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
+from .devices import announce, best_dtype, free_memory, release_memory
 from .options import PRECISIONS, LLMOptions
 from .prefixes import PrefixCache, shared_length
+from .pretrained import find_pretrained, load_weights
 from .quantizing import load_int8
 from .request import BadReply, Reply, Request
 

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, PreTrainedConfig
 
-from modeling_dsg.int8 import InputQuantizer, Int8Linear
+from .int8 import InputQuantizer, Int8Linear
 
 
 class Int8Head(nn.Module):

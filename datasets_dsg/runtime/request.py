@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from modeling_dsg.store import digest
+from .store import digest
 
 Kind = Literal["text", "json", "choice", "state"]
 # By kind: a string, a JSON value, one probability for each option, or the model's last hidden state.

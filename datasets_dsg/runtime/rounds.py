@@ -9,12 +9,11 @@ from typing import Any, Generic, TypeVar
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
-from modeling_dsg.store import cache_folder, digest
-
-from ..owners import claim
 from .backend import Backend
 from .cache import OPEN_JOBS, ReplyCache, served_identities
+from .owners import claim
 from .request import Reply, Request
+from .store import cache_folder, digest
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from modeling_dsg.batching import runs
 from modeling_dsg.errors import DsgError
 
 from ..languages.sentences import sentences
 from ..record import Turn
 from .backend import Backend
+from .batching import runs
 
 # The room that a passage leaves for its task.
 TASK_TOKENS = 800

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from modeling_dsg.scales import ITEMS, get_scale
-from modeling_dsg.store import digest
 
 from ..finding import Findings
 from ..languages.identify import count_words
 from ..record import Interview
-from ..runtime import Backend
+from ..runtime.backend import Backend
+from ..runtime.store import digest
 from .prompts import Prompts
 from .ratings import Ratings, expected_points
 from .topics import speaks_of_mood

@@ -9,15 +9,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from modeling_dsg.batching import runs
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import get_scale
-from modeling_dsg.store import digest
 
 from ..languages.identify import HAN, prompt_language
 from ..record import Interview, Turn
-from ..runtime import Backend, BadReply, Conversation, Request, together
+from ..runtime.backend import Backend
+from ..runtime.batching import runs
+from ..runtime.request import BadReply, Request
+from ..runtime.rounds import Conversation, together
+from ..runtime.store import digest
 from ..runtime.transcript import Layout, Passage
 from . import ratings
 from .prompts import Prompts, fill

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from modeling_dsg.scales import ITEMS, MAX_ITEM_SCORE
 
-from ..runtime import Backend, BadReply, Conversation, Reply, Request, together
+from ..runtime.backend import Backend
+from ..runtime.request import BadReply, Reply, Request
+from ..runtime.rounds import Conversation, together
 from ..runtime.transcript import Passage
 from .prompts import Prompts, fill
 from .schemas import checked_turns, closed_object, turns_schema

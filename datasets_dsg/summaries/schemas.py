@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..runtime import BadReply
+from ..runtime.request import BadReply
 
 Schema = dict[str, Any]
 

@@ -15,10 +15,11 @@ from ..finding import Findings
 from ..findings import Finder
 from ..findings.columns import FINDING_FEATURES
 from ..folder import with_columns
-from ..owners import owner_of
 from ..record import Interview, Turn
-from ..runtime import Conversation, LLMOptions, claim_served, preview, run_conversations, shared_backend, together
-from ..runtime.options import REMOTE_PREFIXES
+from ..runtime.options import REMOTE_PREFIXES, LLMOptions
+from ..runtime.owners import owner_of
+from ..runtime.rounds import Conversation, claim_served, preview, run_conversations, together
+from ..runtime.shared import shared_backend
 from ..runtime.transcript import TASK_TOKENS, Passage, transcript_passages
 from ..summary import Sentences, Summaries
 from .brief import write_brief

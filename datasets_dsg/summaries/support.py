@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from modeling_dsg.batching import runs
-
 from ..languages.identify import count_words
 from ..languages.sentences import sentences
-from ..runtime import Backend, BadReply, Conversation, Request
+from ..runtime.backend import Backend
+from ..runtime.batching import runs
+from ..runtime.request import BadReply, Request
+from ..runtime.rounds import Conversation
 from ..runtime.transcript import Passage
 from ..summary import Sentence, Verdict
 from .prompts import Prompts, fill

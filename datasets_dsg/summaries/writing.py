@@ -14,7 +14,9 @@ from modeling_dsg.scales import ITEMS
 from ..finding import Findings, Place
 from ..languages.identify import count_words, prompt_language
 from ..record import Interview
-from ..runtime import Backend, BadReply, Conversation, Request, together
+from ..runtime.backend import Backend
+from ..runtime.request import BadReply, Request
+from ..runtime.rounds import Conversation, together
 from ..runtime.transcript import Passage
 from ..summary import Sentence, SentenceKind, Sentences
 from .brief import quotation, quote_answer, quote_self_harm

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from datasets_dsg.record import Interview
+from datasets_dsg.runtime.embedding import shared_embedder
+from datasets_dsg.runtime.pretrained import find_pretrained
 from modeling_dsg import DsgProcessor
 from modeling_dsg.configuration_dsg import LLM_INPUTS
 from modeling_dsg.ragged import Inputs, Ragged
@@ -39,6 +41,12 @@ def without(inputs: Inputs, names: Collection[str]) -> Inputs:
 
 def _emptied(values: Ragged | Tensor) -> Ragged | Tensor:
     return values.map(lambda steps: steps[:0]) if isinstance(values, Ragged) else torch.zeros_like(values)
+
+
+def attach_embedder(processor: DsgProcessor, location: str | None = None) -> None:
+    """Let the processor embed on the best device and with the cache, in the precision that it was trained with."""
+    source = find_pretrained(*processor.embedder_address(location))
+    processor.use_embedder(shared_embedder(source, processor.embedder.get("precision") == "int8"))
 
 
 @dataclass(frozen=True)

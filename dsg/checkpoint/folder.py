@@ -8,9 +8,9 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from datasets_dsg.record import Interview
+from datasets_dsg.runtime.devices import best_device
+from datasets_dsg.runtime.pretrained import find_pretrained
 from modeling_dsg import DsgError, DsgModel, DsgProcessor
-from modeling_dsg.devices import best_device
-from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.processing_dsg import PROCESSOR_FILE
 from modeling_dsg.ragged import has_input
 from modeling_dsg.saving import BASELINES_FILE
@@ -18,7 +18,7 @@ from modeling_dsg.scales import Scale
 
 from .applicability import reasons_for_no_score, similarities
 from .baselines import Baselines
-from .examples import Examples, without
+from .examples import Examples, attach_embedder, without
 from .prediction import Prediction, read_output, run_model
 from .record import TrainingRecord, read_record
 from .trained_interviews import Role, TrainedInterviews
@@ -68,7 +68,7 @@ class Checkpoint:
             raise DsgError(f"{model} is incomplete or damaged ({cause}). Copy or train it again.") from None
         if loading["missing_keys"]:
             raise DsgError(f"{model}: the weights do not match config.json. Copy or train it again.")
-        processor.load_embedder(embedder)
+        attach_embedder(processor, embedder)
         return cls(network.to(best_device()), processor, baselines, TrainedInterviews.read(folder))
 
     @classmethod

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from modeling_dsg import DsgConfig, DsgError
 from modeling_dsg.configuration_dsg import CHECKPOINT_FORMAT
-from modeling_dsg.store import check_format
+from modeling_dsg.errors import check_format
 
 from ..recipes import Recipe
 

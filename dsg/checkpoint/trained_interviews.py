@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Literal
 
 from datasets_dsg.record import Interview
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError
-from modeling_dsg.store import digest
 
 TRAINED_FILE = "trained-interviews.json"
 # Different people give the same very short answers.

@@ -18,7 +18,7 @@ def add_options(parser: Parser) -> None:
 
 def execute(options: Options) -> None:
     from datasets_dsg import ReadOptions
-    from datasets_dsg.runtime import free_backends
+    from datasets_dsg.runtime.shared import free_backends
     from modeling_dsg import DsgError
 
     from ..assess import check_names, write_reports

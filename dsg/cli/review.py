@@ -66,8 +66,8 @@ def _postpone_import(name: str) -> Callable[[], None]:
 
 def _export(workspace: "Workspace", out: Path) -> None:
     from datasets_dsg.outputs import OutputFolder
+    from datasets_dsg.runtime.store import digest
     from modeling_dsg.errors import DsgError
-    from modeling_dsg.store import digest
 
     from ..review.labels import ALL_ITEMS, TABLES, agreement, all_labels, tables
 

@@ -12,8 +12,8 @@ from tqdm.auto import tqdm
 
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import FRAME_MODALITIES, SIMULATED_NOTICE
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError
-from modeling_dsg.store import digest
 
 from ..checkpoint import SummarizedDataset, estimate_scores
 from ..checkpoint.examples import Examples

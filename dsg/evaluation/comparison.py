@@ -11,8 +11,8 @@ from pydantic import BaseModel, FiniteFloat
 
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import SIMULATED_NOTICE
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError
-from modeling_dsg.store import digest
 
 from ..spreadsheet import csv_text
 from .display import BRACKETS, markdown_table, measures_table, plain, tasks_of

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from datasets_dsg.corpora import BUILDERS
-from datasets_dsg.owners import all_claimed, disown
-from datasets_dsg.runtime import open_job_keys
+from datasets_dsg.runtime.cache import open_job_keys
+from datasets_dsg.runtime.owners import all_claimed, disown
+from datasets_dsg.runtime.store import Store, cache_folder
 from datasets_dsg.summaries import claim_cached
 from modeling_dsg.errors import DsgError
-from modeling_dsg.store import Store, cache_folder
 
 from .people import People
 from .removal import Removal, delete

@@ -14,7 +14,7 @@ from datasets import Dataset
 from datasets_dsg.folder import write_dataset
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import SPLITS, Interview
-from modeling_dsg.store import digest
+from datasets_dsg.runtime.store import digest
 
 from .. import evaluation
 from ..checkpoint import people_digest, read_record

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from datasets_dsg.languages.sentences import sentences
-from datasets_dsg.owners import claimed_by, owner_of, study_member
 from datasets_dsg.record import Interview, Turn
+from datasets_dsg.runtime.owners import claimed_by, owner_of, study_member
 
 from ..assessment.record import Assessment
 

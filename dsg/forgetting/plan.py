@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from datasets_dsg.folder import find_manifest
-from datasets_dsg.owners import claimed_by, owner_of, study_member
 from datasets_dsg.record import Interview
+from datasets_dsg.runtime.owners import claimed_by, owner_of, study_member
 from datasets_dsg.withdrawn import Withdrawn
 from modeling_dsg.errors import DsgError
 

@@ -11,9 +11,9 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from datasets_dsg.folder import CARD
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.private_files import write_private
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgConfig, DsgError
 from modeling_dsg.processing_dsg import PROCESSOR_FILE
-from modeling_dsg.store import digest
 
 from ..checkpoint import TrainingRecord
 from ..evaluation.display import METRIC_TITLES, counted, describe_results, plain

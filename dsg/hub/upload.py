@@ -15,8 +15,8 @@ import modeling_dsg
 from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.folder import CARD, find_manifest, read_dataset
 from datasets_dsg.manifest import Manifest
+from datasets_dsg.runtime.store import cache_folder
 from modeling_dsg import DsgError, DsgModel
-from modeling_dsg.store import cache_folder
 
 from ..checkpoint import MODEL_FILES, locate, read_record
 from .card import MODEL_PLACEHOLDER, new_card

@@ -12,8 +12,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstrai
 
 from datasets_dsg.finding import Level, Status, Time
 from datasets_dsg.private_files import private_file
-from modeling_dsg.errors import DsgError
-from modeling_dsg.store import check_format, digest
+from datasets_dsg.runtime.store import digest
+from modeling_dsg.errors import DsgError, check_format
 
 CORRECTIONS_FORMAT = 1
 CORRECTIONS_FOLDER = "corrections"

@@ -9,8 +9,8 @@ from typing import Self
 
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.released_files import DATASET
+from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError
-from modeling_dsg.store import digest
 
 from ..assessment.record import Assessment
 from ..spreadsheet import csv_text

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from datasets_dsg.languages.wording import wording
+from datasets_dsg.runtime.store import digest
 from modeling_dsg.scales import ITEMS
-from modeling_dsg.store import digest
 
 from ..assessment.record import GRAVITIES, Assessment
 from .change import changes, in_order, status_of

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from datasets_dsg.finding import LEVELS, Finding, Findings, Level, Place, Status
-from modeling_dsg.store import digest
+from datasets_dsg.runtime.store import digest
 
 from ..assessment.record import Assessment
 from .corrections import Change, Correction, Remark, Signature, StatusChange, Undo, Verdict

@@ -17,8 +17,8 @@ from pydantic import BaseModel, Field
 from datasets_dsg import limits
 from datasets_dsg.attribution import Speaker, UnclearSpeakers
 from datasets_dsg.options import ReadOptions
+from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError
-from modeling_dsg.store import digest
 
 from ..assessment.failures import as_problem
 from ..report import ReportFolder

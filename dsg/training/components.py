@@ -9,10 +9,10 @@ import torch
 from accelerate import Accelerator
 
 from datasets_dsg.record import FRAME_MODALITIES, Interview
+from datasets_dsg.runtime.devices import PRECISIONS, announce, best_device
+from datasets_dsg.runtime.embedding import shared_embedder
+from datasets_dsg.runtime.pretrained import find_pretrained
 from modeling_dsg import DsgConfig, DsgError, DsgProcessor
-from modeling_dsg.devices import PRECISIONS, announce, best_device
-from modeling_dsg.embedding import Embedder
-from modeling_dsg.pretrained import find_pretrained
 from modeling_dsg.scales import ITEMS, Scale
 
 from ..checkpoint.examples import Examples
@@ -25,19 +25,19 @@ DERIVED_FIELDS = (
 
 
 def new_processor(interviews: Sequence[Interview], embedder: str) -> DsgProcessor:
-    chosen = Embedder(find_pretrained(embedder), allow_int8=True)
+    chosen = shared_embedder(find_pretrained(embedder))
     record = {"name": chosen.source.name, "revision": chosen.source.revision, "pooling": chosen.pooling}
     steps = {name: [getattr(interview, name) for interview in interviews] for name in FRAME_MODALITIES}
     summaries = [interview.summaries for interview in interviews if interview.summaries]
     finders = Counter(own.findings.found_by for own in interviews if own.findings and own.findings.item_chances)
     processor = DsgProcessor(
-        record | ({"precision": "int8"} if chosen.in_int8 else {}),
+        record,
         {name: next((list(own.names) for own in steps[name] if len(own.values)), []) for name in steps},
         json.loads(summaries[0].summarized_by),
         max(len(own.impression) for own in summaries),
         found_by=max(finders, key=finders.__getitem__, default=None),
     )
-    processor.load_embedder(embedder)
+    processor.use_embedder(chosen)
     return processor
 
 

@@ -15,11 +15,11 @@ from accelerate.tracking import get_available_trackers
 from tqdm.auto import tqdm
 
 from datasets_dsg.outputs import RECORD, OutputFolder
+from datasets_dsg.runtime.devices import best_device, best_precision
+from datasets_dsg.runtime.embedding import free_embedders
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgConfig, DsgError, DsgModel, DsgProcessor
-from modeling_dsg.devices import best_device, best_precision
-from modeling_dsg.embedding import free_embedders
 from modeling_dsg.scales import get_scale
-from modeling_dsg.store import digest
 
 from ..checkpoint import Checkpoint, SummarizedDataset, estimate_scores, fold_folder, people_digest, read_record
 from ..checkpoint.applicability import describe_population

@@ -14,11 +14,11 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError
 from modeling_dsg.losses import stage_loss
 from modeling_dsg.ragged import Inputs
 from modeling_dsg.scales import Scale
-from modeling_dsg.store import digest
 
 from ..checkpoint.examples import take
 from ..recipes import Recipe

@@ -8,21 +8,15 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig, Qwen3Config, SmolLM3Config
 
-from datasets_dsg.runtime import (
-    BadReply,
-    LLMOptions,
-    Request,
-    decoding,
-    free_backends,
-    local,
-    run_conversations,
-    shared_backend,
-)
+from datasets_dsg.runtime import decoding, int8, local
 from datasets_dsg.runtime.cache import ReplyCache
 from datasets_dsg.runtime.decoding import TREE_ATTENTION, Prompt, answer_alone, answer_together, supports_trees
+from datasets_dsg.runtime.options import LLMOptions
 from datasets_dsg.runtime.prefixes import PrefixCache
-from modeling_dsg import int8
-from modeling_dsg.pretrained import find_pretrained
+from datasets_dsg.runtime.pretrained import find_pretrained
+from datasets_dsg.runtime.request import BadReply, Request
+from datasets_dsg.runtime.rounds import run_conversations
+from datasets_dsg.runtime.shared import free_backends, shared_backend
 from tests.support.helpers import LLM
 from tests.support.second_device import second_device
 

@@ -12,21 +12,16 @@ from collections import Counter
 
 import pytest
 
-from datasets_dsg.owners import claimed_by
-from datasets_dsg.runtime import (
-    LLMOptions,
-    Request,
-    batch,
-    direct,
-    open_job_keys,
-    preview,
-    run_conversations,
-    shared_backend,
-)
-from datasets_dsg.runtime.cache import ReplyCache
+from datasets_dsg.runtime import batch, direct
+from datasets_dsg.runtime.cache import ReplyCache, open_job_keys
+from datasets_dsg.runtime.options import LLMOptions
+from datasets_dsg.runtime.owners import claimed_by
+from datasets_dsg.runtime.pretrained import find_pretrained
+from datasets_dsg.runtime.request import Request
+from datasets_dsg.runtime.rounds import preview, run_conversations
+from datasets_dsg.runtime.shared import shared_backend
+from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError
-from modeling_dsg.pretrained import find_pretrained
-from modeling_dsg.store import digest
 from tests.support.helpers import LLM, free_port, start
 from tests.support.openai_api import OpenAIStandIn, completion, prompt_of
 

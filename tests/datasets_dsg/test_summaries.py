@@ -11,8 +11,8 @@ import pytest
 
 from datasets_dsg import prepare
 from datasets_dsg.finding import Finding, Findings
-from datasets_dsg.owners import claimed_by, disown, owner_of
 from datasets_dsg.record import Interview, Turn
+from datasets_dsg.runtime.owners import claimed_by, disown, owner_of
 from datasets_dsg.runtime.transcript import transcript_passages
 from datasets_dsg.summaries import LLMOptions, Summarizer, claim_cached, estimate, ratings, shown
 from datasets_dsg.summaries.prompts import BUILT_IN, load_prompts

@@ -10,9 +10,10 @@ from accelerate.state import AcceleratorState
 from safetensors.torch import load_file
 from torch.distributed.utils import _to_kwargs
 
+from datasets_dsg.runtime import devices
 from dsg.checkpoint import estimate_scores
 from dsg.training import loop
-from modeling_dsg import DsgConfig, DsgError, DsgModel, devices
+from modeling_dsg import DsgConfig, DsgError, DsgModel
 from tests.support.examples import correlation, new_fit, random_examples
 from tests.support.helpers import ROOT, finish, free_port, start
 from tests.support.second_device import second_device
@@ -76,7 +77,7 @@ def test_blocks_that_pytorch_keeps_for_reuse_count_as_free(monkeypatch):
 def test_training_names_its_device(settings, caplog):
     settings(DSG_DEVICE="cpu")
     devices.announce.cache_clear()
-    with caplog.at_level(logging.INFO, "modeling_dsg"):
+    with caplog.at_level(logging.INFO, "datasets_dsg"):
         new_fit(random_examples(9))
     assert "Training runs on the CPU in float32." in caplog.messages
 

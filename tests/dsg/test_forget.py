@@ -11,10 +11,10 @@ import pytest
 
 from datasets_dsg.folder import read_manifest
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.owners import claim, owner_of, study_member
+from datasets_dsg.runtime.owners import claim, owner_of, study_member
+from datasets_dsg.runtime.store import Store
 from dsg.report.corrections import Correction, CorrectionStore, Remark
 from dsg.review.uploads import kept_folder
-from modeling_dsg.store import Store
 from tests.support.helpers import ROOT, dsg, read_csv, rows_by_id, served_by, write
 from tests.support.openai_api import OpenAIStandIn
 

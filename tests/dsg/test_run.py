@@ -115,8 +115,8 @@ def test_refused_and_unlabelled_people_stay_and_ids_stay_text(quick, steady_serv
 
 def test_the_demo_runs_offline_with_real_models(tmp_path):
     """Only the downloads need a connection, and this makes them first."""
+    from datasets_dsg.runtime.pretrained import find_pretrained
     from dsg.presets import PRESETS
-    from modeling_dsg.pretrained import find_pretrained
 
     find_pretrained(PRESETS["tiny"].llm), find_pretrained(PRESETS["tiny"].embedder)
     Finder().check([Interview([Turn("I am well.")])])

@@ -11,13 +11,13 @@ import torch
 from safetensors.torch import save_file
 
 from datasets_dsg.record import Interview
+from datasets_dsg.runtime.devices import best_device, best_precision
 from dsg.checkpoint.examples import Examples
 from dsg.recipes import RECIPES
 from dsg.training.components import new_accelerator
 from dsg.training.fitting import Fit, Plan
 from dsg.training.loop import NetworkTrainer
 from modeling_dsg import DsgConfig
-from modeling_dsg.devices import best_device, best_precision
 from modeling_dsg.ragged import Ragged
 from modeling_dsg.scales import SCALES
 

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm.auto import tqdm
 
-from modeling_dsg.devices import best_dtype
-from modeling_dsg.encoders import PaddedEncoder
-
+from ...runtime.devices import best_dtype
+from ...runtime.encoders import PaddedEncoder
 from ..network import SELF_HARM, URGENT, Head, Layout, encode, flag_odds
 from ..small import load_encoder
 from ..statements import Statement

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
-from modeling_dsg.store import cache_folder, digest
+from .store import cache_folder, digest
 
 OWNERS = "owners"
 

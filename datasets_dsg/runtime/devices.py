@@ -12,7 +12,7 @@ from functools import cache
 import psutil
 import torch
 
-from .errors import DsgError
+from modeling_dsg.errors import DsgError
 
 # By Accelerate's names.
 PRECISIONS = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}

@@ -1,8 +1,6 @@
 """Finding, naming and loading the pretrained models that DSG builds on."""
 
-import hashlib
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,30 +9,18 @@ from huggingface_hub import get_cached_repo_tree, snapshot_download
 from huggingface_hub.errors import CachedRepoTreeNotFoundError, HFValidationError, LocalEntryNotFoundError
 from safetensors import safe_open
 
+from modeling_dsg.embedding import MODEL_FILES, Pretrained, file_digest, folder_revision
+from modeling_dsg.errors import DsgError
+
 from .devices import announce, best_device, free_memory
-from .errors import DsgError
 from .store import Store, digest
-
-MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
-FOLDER_REVISION = "folder-"
-
-
-@dataclass(frozen=True)
-class Pretrained:
-    """A model on disk. `name` and `revision` identify it without revealing a path."""
-
-    name: str
-    revision: str
-    folder: Path
-    # False for a cached snapshot that may lack files, while the Hub cannot be asked.
-    is_whole: bool = True
 
 
 def find_pretrained(name: str, revision: str | None = None, newest: bool = False) -> Pretrained:
     """Locate a folder or a Hub model. The Hub is asked only for what is not on disk yet, or else for the `newest`."""
     folder = Path(name).expanduser()
     if folder.is_dir():
-        found = Pretrained(public_name(name), FOLDER_REVISION + _contents_digest(folder), folder)
+        found = Pretrained(public_name(name), folder_revision(folder, _remembered_digest), folder)
     else:
         folder = _snapshot(name, revision, newest)
         found = Pretrained(name, folder.name, folder, _is_listed(name, folder.name))
@@ -81,17 +67,11 @@ def _snapshot(name: str, revision: str | None, newest: bool) -> Path:
         ) from None
 
 
-def _contents_digest(folder: Path) -> str:
-    known = Store("file-digests")
-    digests = {}
-    for path in sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern)):
-        key = digest(file_stamp(path))
-        if (value := known.get(key)) is None:
-            with path.open("rb") as file:
-                value = hashlib.file_digest(file, "sha256").digest()
-            known.put({key: value})
-        digests[path.name] = value.hex()
-    return digest(digests)
+def _remembered_digest(path: Path) -> bytes:
+    known, key = Store("file-digests"), digest(file_stamp(path))
+    if (value := known.get(key)) is None:
+        known.put({key: (value := file_digest(path))})
+    return value
 
 
 def file_stamp(path: Path) -> tuple[str, int, int, int]:

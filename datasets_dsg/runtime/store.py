@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from .errors import DsgError
+from modeling_dsg.errors import DsgError, check_format
 
 CACHE_FORMAT = 1
 
@@ -22,15 +22,6 @@ def cache_folder() -> Path:
     folder = Path(os.environ.get("DSG_CACHE") or shared / "dsg").expanduser()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
-
-
-def check_format(found: object, supported: int, what: object) -> None:
-    """Every format up to `supported` is read."""
-    if found not in range(1, supported + 1):
-        raise DsgError(
-            f"{what} has format version {found}, and this release of DSG reads up to version {supported}. "
-            "Upgrade DSG to open it."
-        )
 
 
 class Store:
