@@ -33,5 +33,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --constraint constraints.txt --editable ".[audio,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[audio,speakers,dev]"
 	touch $@

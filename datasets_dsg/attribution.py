@@ -9,6 +9,15 @@ MOST_SPEAKERS_LISTED = 12
 
 
 @dataclass(frozen=True)
+class Sample:
+    """A sentence by which to recognise a speaker of a recording. Times are seconds."""
+
+    text: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
 class Speaker:
     # As the file spells it; empty for words under no name.
     name: str
@@ -16,6 +25,8 @@ class Speaker:
     is_participant: bool = False
     # In place of words, for a recording that is not transcribed yet.
     seconds: float | None = None
+    # Only for the voices of a recording, whose names say nothing.
+    samples: tuple[Sample, ...] = ()
 
     def __str__(self) -> str:
         amount = _words(self.words) if self.seconds is None else f"{self.seconds:,.0f} s"

@@ -17,6 +17,11 @@ class ReadOptions:
     participant_channel: int | None = None
     asr: str = "openai/whisper-small"
     language: str | None = None
+    # How many voices share one channel. None is two, unless only one is heard.
+    speakers: int | None = None
+    # No options: a reviewer's corrections to the speakers of one recording. See `recordings.corrections`.
+    speakers_swapped: bool = False
+    reassigned: Sequence[tuple[float, float, bool]] = ()
     # A scale's name or file, and the columns of a table or of a study's labels, where they have other names.
     scale: str | None = None
     sheet: Sequence[str] = ()

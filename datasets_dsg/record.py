@@ -46,6 +46,9 @@ class Aside:
     # Where they stood, such as "line 12", "column comments" or "03:15".
     where: str = ""
     question: str = ""
+    # In seconds, for words of a recording.
+    start: float | None = None
+    end: float | None = None
 
 
 @dataclass(frozen=True)
@@ -183,7 +186,10 @@ def interview_features(audio_width: int, video_width: int) -> Features:
         video=Array2D((None, video_width or 1), "float32"),
         video_names=List(Value("string")),
         repairs=List(Value("string")),
-        set_aside=List({name: Value("string") for name in ("text", "reason", "where", "question")}),
+        set_aside=List(
+            {name: Value("string") for name in ("text", "reason", "where", "question")}
+            | {name: Value("float64") for name in ("start", "end")}
+        ),
         scale=Value("string"),
         simulated=Value("bool"),
     )
