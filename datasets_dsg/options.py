@@ -13,6 +13,9 @@ class ReadOptions:
     participant_only: bool = False
     # Whose the words are that stand under no name, in a file that names speakers.
     unnamed: Literal["previous", "participant", "other"] | None = None
+    # In place of those that are detected: a text's encoding, and its layout, by name or as a TOML file.
+    encoding: str | None = None
+    layout: str | None = None
     # For recordings: the participant's channel, counted from 1; the Whisper model; and its language code.
     participant_channel: int | None = None
     asr: str = "openai/whisper-small"
@@ -28,6 +31,8 @@ class ReadOptions:
     id_column: str | None = None
     score_column: str | None = None
     item_columns: Sequence[str] = ()
+    # The number that stands for an item's lowest answer, where the table does not show it.
+    items_from: int | None = None
     text_columns: Sequence[str] = ()
     speaker_column: str | None = None
     person_column: str | None = None

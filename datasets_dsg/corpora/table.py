@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from modeling_dsg.errors import DsgError
 
@@ -20,6 +21,11 @@ from ..read.transcript_columns import TranscriptColumns, find_speaker_column, na
 from ..read.turns import to_interview
 from ..record import Interview
 from .base import Contents, Entry, InterviewBuilder
+
+
+def is_table(source: Path) -> bool:
+    """A file, or a folder that `datasets` wrote with `save_to_disk`."""
+    return source.is_file() or any((source / name).is_file() for name in ("dataset_dict.json", "dataset_info.json"))
 
 
 def without_empty_visits(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:

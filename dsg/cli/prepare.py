@@ -12,6 +12,8 @@ def add_interview_options(parser: Parser) -> None:
     add("--interviewer", metavar="NAME", nargs="+", action="extend", help="speakers whose words do not count")
     add("--participant-only", action="store_true", help="input that names no speakers holds only the participant")
     add("--unnamed", choices=("previous", "participant", "other"), help="whose the words under no name are")
+    add("--layout", metavar="NAME|FILE", help="of text transcripts: a known one, or a TOML file (default: detected)")
+    add("--encoding", metavar="NAME", help="of text files that are not Unicode, such as cp1252 (default: detected)")
     add("--participant-channel", metavar="N", type=at_least(1), help="in a recording; 1 is left, 2 is right")
     add("--speakers", metavar="N", type=at_least(1), help="how many voices share one channel (default: 2)")
     add("--asr", metavar="NAME", help="the Whisper model for recordings, in place of the preset's")
@@ -38,6 +40,7 @@ def add_source_options(parser: Parser) -> None:
     for name in ("id", "score", "person", "visit", "split", "gender"):
         add(f"--{name}-column", metavar="NAME")
     add("--item-columns", metavar="NAME", nargs="+", help="the scale's items in order, in place of a total")
+    add("--items-from", type=int, choices=(0, 1), help="the number that stands for an item's lowest answer")
     add_interview_options(parser)
 
 
