@@ -1,4 +1,4 @@
-"""What users stored with release 0.1.0 opens whole. `released/make.py` made the archive with that release's code.
+"""What users stored with release 0.1.0 opens whole. `released/make_0_1.py` made the archive with that release's code.
 
 It holds two runs on one simulated study: `local` (default recipe, the tiny preset's LLM) and `served` (paper recipe, a
 server), with the server's reply cache, that release's prompts, and one tested person's folder.
@@ -24,7 +24,7 @@ from datasets_dsg.runtime.store import cache_folder
 from dsg.assessment.record import Assessment
 from modeling_dsg import DsgError
 from tests.released import unpack
-from tests.released.make import PORT
+from tests.released.make_0_1 import PORT
 from tests.support.helpers import dsg, write
 from tests.support.openai_api import OpenAIStandIn
 
