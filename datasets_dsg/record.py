@@ -1,8 +1,10 @@
 """The interview record, and the dataset row that it becomes."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -84,12 +86,25 @@ class Interview:
     # None until `screen` and `summarize` have run.
     findings: Findings | None = None
     summaries: Summaries | None = None
-    # Only where the interview was just read from its files: no row holds it.
+    # Only where the interview was just read from its files: no row holds these.
     attribution: Attribution | None = field(default=None, compare=False, repr=False)
+    # The recording whose clock the turns follow.
+    recording: Path | None = field(default=None, compare=False, repr=False)
 
     @property
     def texts(self) -> list[str]:
         return [turn.text for turn in self.turns]
+
+    @property
+    def dialogue(self) -> list[str]:
+        """Each turn's question, and then its answer."""
+        return [text for turn in self.turns for text in (turn.question, turn.text)]
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the dialogue, which is the same in any file, dataset or report. The cache is filed by it."""
+        words = "".join("".join(self.dialogue).split())
+        return hashlib.sha256(words.encode("utf-8", "replace")).hexdigest()[:32]
 
     def words_at(self, place: Place) -> str:
         return self.turns[place.turn - 1].text[place.start : place.end]

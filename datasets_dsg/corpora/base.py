@@ -55,6 +55,8 @@ class Entry:
     participant: str = ""
     simulated: bool = False
     transcribes: bool = False
+    # The recording whose clock the turns follow.
+    recording: Path | None = None
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Contents:
     label_files: list[Path]
     # What the source holds that is no interview.
     notes: list[str] = field(default_factory=list)
+    # By path below the source, why a file was not read. Paths can hold names, so these are only for the terminal.
+    unread: dict[str, str] = field(default_factory=dict)
 
 
 class FaultyInterviews(DsgError):
