@@ -17,7 +17,7 @@ def private_environment(tmp_path_factory):
     """Tests touch none of the user's caches, and no key or address of theirs is in reach."""
     import datasets
 
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "AZURE_OPENAI_API_KEY", "DSG_API_KEY"):
         os.environ.pop(name, None)
     os.environ["DSG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["HF_MODULES_CACHE"] = str(tmp_path_factory.mktemp("modules"))

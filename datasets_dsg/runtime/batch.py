@@ -19,8 +19,9 @@ from openai.types import Batch
 from modeling_dsg.errors import DsgError
 
 from .cache import OPEN_JOBS, ReplyCache
+from .connection import NO_CREDIT, SDK_RETRIES
 from .request import BadReply, Request
-from .service import SDK_RETRIES, Service, fewest_tokens
+from .service import Service, fewest_tokens
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
@@ -43,13 +44,13 @@ class Job:
 
 class BatchLLM(Service):
     def answer(self, requests: Sequence[Request], cache: ReplyCache) -> None:
-        with self.connect() as client:
+        with self.begin_round() as client:
             try:
                 BatchRun(self, client, cache, requests).run()
             except openai.APIConnectionError:
                 raise self.unreachable() from None
             except openai.APIStatusError as error:
-                reason = self.failure(error.status_code, error.body)
+                reason = self.failure(error.status_code, error.body) or f"{self.destination} rejected the job"
                 raise DsgError(f"{reason}. Open jobs go on, and the same command picks them up again.") from None
 
 
@@ -135,7 +136,10 @@ class BatchRun:
                     metadata={"dsg_job": job.name},
                     output_expires_after={"anchor": "created_at", "seconds": OUTPUT_LIFETIME},
                 ).id
-            except (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError):
+            except (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError) as error:
+                if NO_CREDIT.search(str(error)):
+                    self._clear(job, [file.id])
+                    raise
                 time.sleep(FIRST_WAIT * 2**attempt)
                 if found := self._find(job):
                     return found
@@ -161,7 +165,7 @@ class BatchRun:
         except openai.NotFoundError:
             raise DsgError(
                 f"{self.service.destination} does not know the open job {job.batch_id}. "
-                "Set OPENAI_API_KEY to a key of the project that submitted it."
+                f"Set {self.service.endpoint.key_variable} to a key of the project that submitted it."
             ) from None
         if batch.status not in ENDED:
             return []
@@ -196,8 +200,8 @@ class BatchRun:
             try:
                 if response["status_code"] == 200:
                     replies[key] = self.service.text_of(response.get("body"), fewest, self.cache)
-                else:
-                    replies[key] = self.service.failure(response["status_code"], response.get("body"))
+                elif failure := self.service.failure(response["status_code"], response.get("body")):
+                    replies[key] = failure
             except DsgError as error:
                 fault = error
         self.cache.enter((self.requests[key], reply) for key, reply in replies.items() if key in self.requests)

@@ -22,9 +22,11 @@ logger = logging.getLogger(__name__)
 
 def best_device() -> torch.device:
     """CUDA, or else Apple's MPS, or else the CPU."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1"):
         return torch.device("cpu")
+    # A GPU whose driver is too old for this build of PyTorch is counted, but cannot be used.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    counts = {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     present = [kind for kind, count in counts.items() if count]
     name = os.environ.get("DSG_DEVICE") or present[0]
     if name not in (*present, *(f"cuda:{index}" for index in range(counts["cuda"]))):
@@ -63,6 +65,13 @@ def announce(what: str, device: torch.device, dtype: torch.dtype) -> None:
     """Log where a model runs, once."""
     place = torch.cuda.get_device_name(device) if device.type == "cuda" else f"the {device.type.upper()}"
     logger.info("%s runs on %s in %s.", what, place.replace("MPS", "Apple GPU"), str(dtype).removeprefix("torch."))
+
+
+def total_memory(device: torch.device) -> int:
+    """In bytes. Apple's GPU shares the machine's."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    return psutil.virtual_memory().total
 
 
 def free_memory(device: torch.device) -> int:

@@ -15,10 +15,11 @@ import openai
 from modeling_dsg.errors import DsgError
 
 from .cache import OPEN_JOBS, ReplyCache
+from .connection import OTHER
 from .request import BadReply, FinalBadReply, Request
 from .service import Service, fewest_tokens, prompt_tokens
 
-# A server that fails this often in a row, after the SDK's own retries, is down.
+# A server that fails this often in a row, after the SDK's retries, is down.
 MAX_ERRORS_IN_A_ROW = 25
 # So many failures in a row that no retry can mend are the fault of a setting, and not of one prompt.
 MAX_FINAL_IN_A_ROW = 8
@@ -31,7 +32,7 @@ class DirectLLM(Service):
     def answer(self, requests: Sequence[Request], cache: ReplyCache) -> None:
         if cache.recall(OPEN_JOBS):
             raise DsgError(f"A batch job is still open. Collect it first, with --llm openai-batch:{self.model}.")
-        with self.connect() as client:
+        with self.begin_round() as client:
             run = DirectRun(self, client, cache, self.worth_caching(requests))
             # One request writes a shared material to the server's cache, before the others read it there.
             writers = {request.material: request for request in requests if request.material in run.cached}
@@ -92,7 +93,7 @@ class DirectRun:
         completion = self._call(body)
         # A prompt that lost only a little shows in a count at a round context size that padding cannot raise.
         counted = prompt_tokens(completion)
-        if not self.service.is_openai and counted > 1000 and (counted + 8) % 1024 <= 16:
+        if self.service.provider is OTHER and counted > 1000 and (counted + 8) % 1024 <= 16:
             padded = [{"role": "user", "content": request.prompt + " and" * 64}]
             # A server that rejects the probe does not cut in silence, and the reply is paid for.
             with contextlib.suppress(openai.APIError, *_NOT_JSON):
@@ -106,7 +107,8 @@ class DirectRun:
         except Empty:
             return
         self.under_way -= 1
-        reply = self._reply(request, outcome)
+        if (reply := self._reply(request, outcome)) is None:
+            return
         self.cache.enter([(request, reply)])
         self.final_in_a_row = self.final_in_a_row + 1 if isinstance(reply, FinalBadReply) else 0
         if self.final_in_a_row >= MAX_FINAL_IN_A_ROW:
@@ -114,7 +116,7 @@ class DirectRun:
         if self.errors_in_a_row >= MAX_ERRORS_IN_A_ROW + self.service.options.concurrency:
             raise DsgError(f"{reply}, again and again. Finished replies are kept; run again later.")
 
-    def _reply(self, request: Request, outcome: Future[Any]) -> str | BadReply:
+    def _reply(self, request: Request, outcome: Future[Any]) -> str | BadReply | None:
         try:
             completion = outcome.result()
         except _NOT_JSON:
@@ -124,7 +126,7 @@ class DirectRun:
         except openai.APIConnectionError:
             raise self.service.unreachable() from None
         except openai.APIStatusError as error:
-            self.errors_in_a_row += error.status_code != 400
+            self.errors_in_a_row += error.status_code not in (400, 422)
             return self.service.failure(error.status_code, error.body)
         self.errors_in_a_row = 0
         return self.service.text_of(completion, fewest_tokens(request), self.cache)

@@ -1,15 +1,11 @@
-"""What direct calls and batch jobs share: the client, the request body, and the checks on a completion."""
+"""What direct calls and batch jobs share: the request body, and the checks on a completion."""
 
-import ipaddress
-import logging
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import PureWindowsPath
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
@@ -17,19 +13,22 @@ from modeling_dsg.errors import DsgError
 
 from ..languages.identify import HAN
 from .cache import SERVED_MODEL, ReplyCache
+from .connection import NO_CREDIT, OPENAI, TOO_LARGE, Endpoint
 from .options import LLMOptions
 from .request import BadReply, FinalBadReply, Request
 
-OPENAI_URL = "https://api.openai.com/v1"
-OPENAI_CONTEXT = 128_000
-# What Ollama allows by default. It cuts a longer prompt without a word.
-SERVER_CONTEXT = 4096
-SDK_RETRIES = 5
 # From this version on, OpenAI's models cache a prompt only up to a breakpoint, and charge more for writing it.
 FIRST_WITH_BREAKPOINTS = (5, 6)
 _POLICY_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|too long|input tokens", re.I)
-_TOO_LARGE = "Request too large"
+# How a server's complaint may name each field.
+_SPELLINGS = {
+    "max_tokens": "max_(completion_)?tokens",
+    "temperature": "temperature",
+    "reasoning_effort": "reasoning_effort|thinking",
+    "response_format": "response_format|json_schema",
+    "store": r"\bstore\b",
+}
 # Some servers leave a reasoning model's thoughts in the content, and the template may have supplied the first tag.
 _THOUGHTS = re.compile(r"^.*</think>|^\s*<think>.*", re.DOTALL)
 
@@ -47,18 +46,6 @@ def prompt_tokens(completion: Any) -> int:
     return 0
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _stop_hopeless_retries(response: Any) -> None:
-    if response.status_code == 429 and _TOO_LARGE.encode() in response.read():
-        response.headers["x-should-retry"] = "false"
-
-
 class Service:
     """A model behind OpenAI's API, or behind a compatible one."""
 
@@ -68,23 +55,19 @@ class Service:
     recall_limit = math.inf
 
     def __init__(self, model: str, options: LLMOptions) -> None:
-        self.model, self.options = model, options
-        self.url = (options.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
-        address = urlsplit(self.url)
-        if not model or address.scheme not in ("http", "https") or not address.hostname:
-            raise DsgError("Name a server's model as --llm openai:MODEL, and its address as --base-url http(s)://...")
-        self.is_openai = f".{address.hostname}".endswith(".api.openai.com")
-        self.is_loopback = _is_loopback(address.hostname)
-        self.destination = address.netloc.rpartition("@")[2]
-        self.context = options.context or (OPENAI_CONTEXT if self.is_openai else SERVER_CONTEXT)
-        version = re.match(r"gpt-(\d+)(?:\.(\d+))?", model) if self.is_openai else None
+        if not model:
+            raise DsgError("Name the server's model, as in --llm openai:MODEL.")
+        self.model, self.options, self.endpoint = model, options, Endpoint(options.base_url)
+        self.provider, self.destination = self.endpoint.provider, self.endpoint.host
+        self.context = options.context or self.provider.context
+        version = re.match(r"gpt-(\d+)(?:\.(\d+))?", model) if self.provider is OPENAI else None
         self.has_breakpoints = bool(version and (int(version[1]), int(version[2] or 0)) >= FIRST_WITH_BREAKPOINTS)
-        # Fields that DSG adds unasked, until the server rejects them. Ollama samples at temperature 1 unless told.
-        self.extras = {"response_format"} if self.is_openai else {"response_format", "temperature"}
+        # Of the provider's extras: those that the server still accepts, and those that it did when this round began.
+        self.extras = self._extras_of_round = set(self.provider.extras)
 
         chosen = {name: getattr(options, name) for name in ("max_tokens", "temperature", "reasoning_effort")}
         self.parameters = {name: value for name, value in chosen.items() if value is not None}
-        self.identity: dict[str, Any] = {"model": model, "url": self.url} | self.parameters
+        self.identity: dict[str, Any] = {"model": model, "url": self.endpoint.url} | self.parameters
         # Local servers name a model by the path of its file.
         public_name = PureWindowsPath(model).name if re.match(r"[/~.\\]|\w:[\\/]|\w+://", model) else model
         self.settings: dict[str, Any] = {"name": f"openai:{public_name}", "context": self.context} | self.parameters
@@ -100,23 +83,9 @@ class Service:
     def free(self) -> None:
         """A server holds nothing here."""
 
-    def connect(self) -> openai.OpenAI:
-        key = os.environ.get("OPENAI_API_KEY")
-        if self.is_openai and not key:
-            raise DsgError(f"--llm openai:{self.model} needs a key. Set OPENAI_API_KEY.")
-        # At debug level the SDK logs whole requests.
-        logging.getLogger("openai").setLevel(logging.WARNING)
-        # Neither a proxy nor a redirect may carry text that was meant for this machine, or this host, elsewhere.
-        transport = openai.DefaultHttpxClient(
-            trust_env=not self.is_loopback, follow_redirects=False, event_hooks={"response": [_stop_hopeless_retries]}
-        )
-        return openai.OpenAI(
-            api_key=key or "none",
-            base_url=self.url,
-            max_retries=SDK_RETRIES,
-            timeout=self.options.timeout,
-            http_client=transport,
-        )
+    def begin_round(self) -> openai.OpenAI:
+        self._extras_of_round = set(self.extras)
+        return self.endpoint.connect(self.options.timeout)
 
     def worth_caching(self, requests: Iterable[Request]) -> set[str]:
         """The materials that get a breakpoint: those that several requests share."""
@@ -128,15 +97,18 @@ class Service:
         if has_breakpoint:
             shared = {"type": "text", "text": request.material, "prompt_cache_breakpoint": {"mode": "explicit"}}
             content = [shared, {"type": "text", "text": request.prompt.removeprefix(request.material)}]
-        body = {"model": self.model, "messages": [{"role": "user", "content": content}], "store": False}
+        body: dict[str, Any] = {"model": self.model, "messages": [{"role": "user", "content": content}]}
+        # OpenAI would keep the text of a request that does not say this.
+        if "store" in self.extras or self.provider is OPENAI:
+            body["store"] = False
         if self.has_breakpoints:
             body["prompt_cache_options"] = {"mode": "explicit"}
         # A greedy retry would repeat its failure.
         if "temperature" in self.extras and not is_retry:
             body["temperature"] = 0
         body |= self.parameters
-        if self.is_openai and "max_tokens" in body:
-            body["max_completion_tokens"] = body.pop("max_tokens")
+        if "max_tokens" in body:
+            body[self.provider.budget_field] = body.pop("max_tokens")
         if request.schema and "response_format" in self.extras:
             schema = {"name": "reply", "strict": True, "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -176,19 +148,24 @@ class Service:
                 f"{earlier}. Name one of the two exactly in --llm, so that their rows are not mixed."
             )
 
-    def failure(self, status: int, error: Any) -> BadReply:
-        """Why one request failed. Raises `DsgError` if all would. A server's own message may quote the prompt."""
+    def failure(self, status: int, error: Any) -> BadReply | None:
+        """Why one request failed, or None if only for a field that DSG now leaves out. Raises `DsgError` if all would.
+
+        The server's message is never passed on, since it may quote the prompt.
+        """
         error = error.get("error", error) if isinstance(error, dict) else error
         details, message = error if isinstance(error, dict) else {}, str(error)
         code = re.sub(r"[^\w .-]", "", str(details.get("code") or details.get("type") or ""))[:40]
         said = f"{self.destination} answered {status} {code}".strip()
         if code in _POLICY_CODES:
             return BadReply("refused")
-        if status in (401, 403) or code == "insufficient_quota":
-            raise DsgError(f"{said}. Check OPENAI_API_KEY, and the account's access and credit.")
+        if status == 402 or NO_CREDIT.search(f"{code} {details.get('type')}"):
+            raise DsgError(f"{said}: the account is out of credit or at its spending limit. Finished replies are kept.")
+        if status in (401, 403):
+            raise DsgError(f"{said}. Check the key in {self.endpoint.key_variable}, and the account's access.")
         if status == 404 or 300 <= status < 400:
             raise DsgError(f"{said}. Check the model's name, {self.model}, and --base-url, which usually ends in /v1.")
-        if status == 429 and _TOO_LARGE in message:
+        if status == 429 and TOO_LARGE.search(message):
             raise DsgError(f"{said}: one request is over the account's tokens a minute. Pass a smaller --context.")
         if status not in (400, 413, 422):
             return BadReply(said)
@@ -196,19 +173,14 @@ class Service:
             raise DsgError(f"{said}: a prompt is too long. Pass the model's real context size as --context.")
         return self._rejection(said, f"{details.get('param')} {message}")
 
-    def _rejection(self, said: str, message: str) -> BadReply:
-        spellings = {
-            "max_tokens": "max_(completion_)?tokens",
-            "temperature": "temperature",
-            "reasoning_effort": "reasoning_effort|thinking",
-            "response_format": "response_format|json_schema",
-        }
-        for name in (name for name, pattern in spellings.items() if re.search(pattern, message)):
-            if name in self.parameters:
-                raise DsgError(f"{said}: {self.model} does not accept that --{name.replace('_', '-')}. Leave it out.")
-            if name in ("temperature", "response_format"):
-                self.extras.discard(name)
-                return BadReply(said)
+    def _rejection(self, said: str, message: str) -> BadReply | None:
+        named = [field for field, pattern in _SPELLINGS.items() if re.search(pattern, message)]
+        for field in named:
+            if field in self.parameters:
+                raise DsgError(f"{said}: {self.model} does not accept that --{field.replace('_', '-')}. Leave it out.")
+        if self._extras_of_round.intersection(named):
+            self.extras = self.extras.difference(named)
+            return None
         return FinalBadReply(f"{said}, rejecting the request itself; the server's log should say why")
 
     def unreachable(self) -> DsgError:

@@ -12,7 +12,7 @@ from collections import Counter
 
 import pytest
 
-from datasets_dsg.runtime import batch, direct
+from datasets_dsg.runtime import batch, connection, direct
 from datasets_dsg.runtime.cache import ReplyCache, open_job_keys
 from datasets_dsg.runtime.options import LLMOptions
 from datasets_dsg.runtime.owners import claimed_by
@@ -55,7 +55,9 @@ def ask(server, prefix="openai", materials=MATERIALS, owners=(), **options):
 
 
 def assert_all_answered(outcomes):
-    assert [(own.value, own.problems) for own in outcomes] == [([material] * 2, ()) for material in MATERIALS]
+    assert [(outcome.value, outcome.problems) for outcome in outcomes] == [
+        ([material] * 2, ()) for material in MATERIALS
+    ]
 
 
 def asked(server):
@@ -68,7 +70,7 @@ def error(status, message, **details):
 
 @pytest.fixture
 def forked():
-    """Runs a function in a process of its own, which need not import the libraries again."""
+    """Runs a function in a process apart, which need not import the libraries again."""
     processes = []
 
     def fork(function, *arguments, **options):
@@ -137,7 +139,7 @@ def test_a_bad_reply_is_retried_named_and_never_kept(fault, prefix, server):
     reply, reason = BAD_REPLIES[fault]
     server.reply = lambda body: reply if prompt_of(body) == f"{MATERIALS[2]}\n\nJSON" else echo(body)
     outcomes = ask(server, prefix)
-    assert [bool(own.problems) for own in outcomes] == [person == 2 for person in range(PEOPLE)]
+    assert [bool(outcome.problems) for outcome in outcomes] == [person == 2 for person in range(PEOPLE)]
     assert outcomes[2].value == [MATERIALS[2], None] and reason in outcomes[2].problems[0]
     assert "I sleep" not in outcomes[2].problems[0] and Counter(asked(server).values()) == {1: 11, 3: 1}
     assert "temperature" not in server.answered[-1]
@@ -164,16 +166,49 @@ def test_thoughts_are_no_part_of_a_reply(thought, server):
     assert_all_answered(ask(server))
 
 
-@pytest.mark.parametrize("field", ["response_format", "temperature"])
-def test_a_field_that_the_user_did_not_ask_for_is_dropped_if_rejected(field, server):
-    server.reply = lambda body: error(400, f"{field} is not supported") if field in body else echo(body)
-    assert_all_answered(ask(server))
+@BOTH
+@pytest.mark.parametrize("fields", [["response_format"], ["store"], ["store", "temperature", "response_format"]])
+def test_fields_that_the_user_did_not_ask_for_are_dropped_if_rejected_and_cost_no_attempt(fields, prefix, server):
+    def reply(body):
+        rejected = [field for field in fields if field in body]
+        return error(422, f"{rejected[0]} is not supported") if rejected else echo(body)
+
+    server.reply = reply
+    assert_all_answered(ask(server, prefix))
+    assert ("temperature" in server.answered[-1]) == ("temperature" not in fields)
+
+
+def test_a_complaint_about_a_field_that_is_no_longer_sent_ends(server):
+    server.reply = lambda body: error(400, "store is not supported")
+    (outcome,) = ask(server, materials=MATERIALS[:1])
+    assert outcome.value == [None, None] and len(server.calls) == 4
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("variables", "key"),
+    [({}, "none"), ({"DSG_API_KEY": "for-this-server"}, "for-this-server"), ({"OPENAI_BASE_URL": "{}"}, "secret-key")],
+)
+def test_a_key_goes_only_to_the_service_that_it_is_for(variables, key, prefix, server, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "AZURE_OPENAI_API_KEY"):
+        monkeypatch.setenv(name, "secret-key")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: secret-key\nAuthorization: Bearer secret-key")
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value.format(server.url))
+    assert_all_answered(ask(server, prefix))
+    assert {headers["Authorization"] for headers in server.received_headers} == {f"Bearer {key}"}
+    assert all(("secret" in str(headers)) == (key == "secret-key") for headers in server.received_headers)
 
 
 @pytest.mark.parametrize(
     ("reply", "advice"),
     [
-        (error(401, "no"), "OPENAI_API_KEY"),
+        (error(401, "no"), "DSG_API_KEY"),
+        (error(402, "Insufficient balance"), "credit"),
+        (error(429, "no", code="insufficient_quota"), "credit"),
+        (error(429, "no", code="credit_balance_exhausted"), "credit"),
+        (error(429, "no", code="organization_spend_limit_exceeded"), "spending limit"),
+        (error(429, "no", code="not_yet_invented", type="insufficient_quota"), "credit"),
         (error(400, "The decoder prompt (length 9000) is longer than the maximum model length of 8192."), "--context"),
         (error(400, '"stand-in" does not support thinking'), "--reasoning-effort"),
         (error(429, "Request too large for stand-in on tokens per min (TPM)"), "--context"),
@@ -195,7 +230,7 @@ def test_a_failure_that_would_only_repeat_is_not_paid_for_again(reply, advice, s
         ask(server, materials=[f"Person {number}" for number in range(20)], concurrency=1)
     assert len(server.calls) == direct.MAX_FINAL_IN_A_ROW
     server.answered.clear()
-    assert all(advice in own.problems[0] for own in ask(server, "openai-batch"))
+    assert all(advice in outcome.problems[0] for outcome in ask(server, "openai-batch"))
     assert len(server.answered) == REQUESTS
 
 
@@ -220,12 +255,11 @@ def hang_from(server, call):
     return release
 
 
-def test_a_server_that_hangs_times_out(server, monkeypatch):
-    monkeypatch.setattr("datasets_dsg.runtime.service.SDK_RETRIES", 0)
+def test_a_server_that_hangs_times_out_once(server):
     release = hang_from(server, 1)
-    (outcome,) = ask(server, materials=MATERIALS[:1], timeout=0.2)
+    (outcome,) = ask(server, materials=MATERIALS[:1], timeout=1)
     release.set()
-    assert outcome.value == [None, None] and "--timeout" in outcome.problems[0]
+    assert outcome.value == [None, None] and "--timeout" in outcome.problems[0] and len(server.calls) == 2
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -329,13 +363,33 @@ def test_a_rejected_probe_for_truncation_costs_no_reply(server):
     assert_all_answered(ask(server))
 
 
-def test_openais_regional_hosts_are_openai():
+@pytest.mark.parametrize(
+    ("url", "variable"),
+    [
+        ("https://eu.api.openai.com/v1", "OPENAI_API_KEY"),
+        ("https://clinic.openai.azure.com/openai/v1", "AZURE_OPENAI_API_KEY"),
+    ],
+)
+def test_openais_regional_hosts_and_azure_are_known(url, variable):
     """Only the request's body is built. Nothing is sent."""
-    request = Request("text", "Words.", "Repeat")
-    regional = shared_backend(LLMOptions("openai:gpt-5.5", base_url="https://eu.api.openai.com/v1", max_tokens=99))
-    assert regional.context == 128_000
-    assert regional.body(request).keys() == {"model", "messages", "store", "max_completion_tokens"}
-    assert not shared_backend(LLMOptions("openai:gpt-6", base_url="https://api.openai.com.invalid/v1")).is_openai
+    llm = shared_backend(LLMOptions("openai:gpt-5.5", base_url=url, max_tokens=99))
+    body = llm.body(Request("text", "Words.", "Repeat"))
+    assert (llm.context, llm.endpoint.key_variable) == (128_000, variable)
+    assert body.keys() == {"model", "messages", "store", "max_completion_tokens"}
+
+
+@pytest.mark.parametrize("url", ["https://api.openai.com.invalid/v1", "https://api.openai.com@other.invalid/v1"])
+def test_a_host_that_only_looks_like_openais_is_another_server(url):
+    assert connection.Endpoint(url).key_variable == "DSG_API_KEY"
+
+
+@pytest.mark.parametrize("url", ["localhost:8000/v1", "http://[::1/v1", "http://localhost:port/v1"])
+def test_a_malformed_address_is_refused(url):
+    with pytest.raises(DsgError, match="--base-url"):
+        connection.Endpoint(url)
+
+
+def test_breakpoints_begin_with_gpt_5_6():
     assert [shared_backend(LLMOptions(f"openai:gpt-{v}")).has_breakpoints for v in ("5.5", "5.6-sol", "6-luna")] == [
         False, True, True,
     ]  # fmt: skip
@@ -351,7 +405,7 @@ def test_shared_material_gets_a_breakpoint_and_is_written_before_it_is_read(serv
     contents = [body["messages"][0]["content"] for body in server.answered]
     assert all(body["prompt_cache_options"] == {"mode": "explicit"} for body in server.answered)
     assert "Alone.\n\nRepeat" in contents
-    assert sorted(own[0]["text"] for own in contents[:PEOPLE] if own[0]["prompt_cache_breakpoint"]) == MATERIALS
+    assert sorted(parts[0]["text"] for parts in contents[:PEOPLE] if parts[0]["prompt_cache_breakpoint"]) == MATERIALS
 
 
 def test_chinese_is_counted_at_under_a_token_a_character(server):

@@ -18,7 +18,7 @@ from tests.support.examples import correlation, new_fit, random_examples
 from tests.support.helpers import ROOT, finish, free_port, start
 from tests.support.second_device import second_device
 
-GPUS = torch.cuda.device_count()
+GPUS = torch.cuda.device_count() * torch.cuda.is_available()
 
 
 def on_gpu(*values, count=1):
@@ -55,11 +55,18 @@ def test_the_device_and_precision_follow_the_hardware_unless_set(
     capability, variables, expected, settings, monkeypatch
 ):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2 if capability else 0)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(capability))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: not capability)
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: True)
     settings(**variables)
     assert (str(devices.best_device()), devices.best_precision(devices.best_device())) == expected
+
+
+def test_a_gpu_whose_driver_is_too_old_is_not_used(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert devices.best_device().type != "cuda"
 
 
 def test_a_device_that_is_not_there_is_refused(settings):

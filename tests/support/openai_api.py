@@ -81,10 +81,12 @@ class OpenAIStandIn(LoopbackServer):
         self.calls, self.answered, self.files, self.batches = [], [], {}, []
         # The seconds after which each upload was to expire.
         self.lifetimes = []
+        self.received_headers = []
         self.lock = threading.RLock()
 
     def handle(self, method, path, body, headers):
         self.calls.append((method, path))
+        self.received_headers.append(headers)
         if status := self.before(method, path):
             return status, {"error": {"message": "trouble", "code": "trouble"}}
         with self.lock:
