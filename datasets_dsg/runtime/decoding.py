@@ -1,6 +1,6 @@
 """Runs a local language model over many prompts, reading what they share once.
 
-Prompts with the same material are merged into a tree of tokens, in which each token attends to its own ancestors.
+Prompts with the same material are merged into a tree of tokens, in which each token attends to its ancestors.
 The replies of several trees then grow side by side. A tree's trunk is kept, so that a later prompt with the same
 start does not read it again. The result is that of running every prompt alone, which `answer_alone` does.
 """
@@ -18,8 +18,19 @@ from transformers import AttentionInterface, PreTrainedConfig
 from .prefixes import PrefixCache, shared_length
 
 TREE_ATTENTION = "dsg_tree"
-# Plain causal attention in every layer. Windows, state-space layers and logit caps would need their own masks.
-TREE_ARCHITECTURES = {"llama", "qwen2", "qwen3", "qwen3_moe", "smollm3"}
+# Causal attention in every layer, perhaps within a window. State-space layers and capped logits would need more.
+TREE_FAMILIES = {
+    "gemma",
+    "gemma3_text",
+    "granite",
+    "llama",
+    "mistral",
+    "phi3",
+    "qwen2",
+    "qwen3",
+    "qwen3_moe",
+    "smollm3",
+}
 MAX_OPEN_REPLIES = 96
 # A long prompt is read in passes of this many tokens, which bounds the memory of its activations and mask.
 TOKENS_PER_PASS = {"cpu": 320, "other": 2048}
@@ -56,8 +67,8 @@ class Prompt:
             logits[self.generated] = torch.where(repeated > 0, repeated / penalty, repeated * penalty)
         if self.sampler is None:
             return logits.argmax()
-        chances = (logits / RETRY_TEMPERATURE).softmax(0).nan_to_num(1.0).cpu()
-        return torch.multinomial(chances, 1, generator=self.sampler)[0].to(logits.device)
+        probabilities = (logits / RETRY_TEMPERATURE).softmax(0).nan_to_num(1.0).cpu()
+        return torch.multinomial(probabilities, 1, generator=self.sampler)[0].to(logits.device)
 
     def advance(self, token: int, stop_tokens: set[int]) -> None:
         if token not in stop_tokens:
@@ -66,7 +77,10 @@ class Prompt:
 
 
 def supports_trees(config: PreTrainedConfig) -> bool:
-    return config.model_type in TREE_ARCHITECTURES and not getattr(config, "sliding_window", None)
+    if config.model_type not in TREE_FAMILIES or getattr(config, "final_logit_softcapping", None):
+        return False
+    # These encode each position by the length of the whole prompt, which a pass does not know.
+    return config.rope_parameters.get("rope_type") != "longrope"
 
 
 class Tree:
@@ -109,7 +123,8 @@ class Tree:
     def begin_pass(self, most: int) -> slice:
         """Choose the slots that the next pass reads."""
         self.slots = slice(self.read, self.read + min(most, self.unread))
-        self._mask: Tensor | None = None
+        # By the window of the layers that use it.
+        self._masks: dict[int | None, Tensor] = {}
         return self.slots
 
     def end_pass(self) -> None:
@@ -123,15 +138,18 @@ class Tree:
         if not prompt.finished:
             self.tips[prompt] = self._add(prompt.generated[-1], parent)
 
-    def _visible(self) -> Tensor:
+    def _visible(self, window: int | None) -> Tensor:
         slots = range(self.slots.start, self.slots.stop)
         visible = torch.arange(slots.stop) <= torch.tensor(slots).clamp(max=self.trunk - 1)[:, None]
         for row, slot in enumerate(slots):
             if slot >= self.trunk:
                 visible[row, self.paths[slot - self.trunk]] = True
+        if window:
+            positions = torch.tensor(self.positions[: slots.stop])
+            visible &= positions[self.slots, None] - positions < window
         return visible
 
-    def attend(self, layer: int, query: Tensor, key_value: Tensor, scale: float) -> Tensor:
+    def attend(self, layer: int, query: Tensor, key_value: Tensor, scale: float, window: int | None) -> Tensor:
         """Take (heads, tokens, head size) and (2, key heads, tokens, head size), and return the first shape."""
         _, key_heads, _, size = key_value.shape
         if layer not in self.memory:
@@ -139,20 +157,33 @@ class Tree:
             if self.read:
                 self.memory[layer][:, :, : self.read] = self._known.pop(layer)
         self.memory[layer][:, :, self.slots] = key_value
-        if self._mask is None:
-            mask = torch.where(self._visible(), 0.0, -torch.inf).to(query.device, query.dtype)
-            self._mask = mask.repeat(len(query) // key_heads, 1)
+        if window not in self._masks:
+            mask = torch.where(self._visible(window), 0.0, -torch.inf).to(query.device, query.dtype)
+            self._masks[window] = mask.repeat(len(query) // key_heads, 1)
         # Heads that share keys go in as further rows. With a mask, `enable_gqa` would take CUDA's unfused kernel.
         rows, memory = query.reshape(1, key_heads, -1, size), self.memory[layer][:, :, : self.slots.stop]
-        return scaled_dot_product_attention(rows, memory[:1], memory[1:], self._mask, scale=scale).reshape(query.shape)
+        attended = scaled_dot_product_attention(rows, memory[:1], memory[1:], self._masks[window], scale=scale)
+        return attended.reshape(query.shape)
 
 
 def _tree_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, scaling: float, trees: list[Tree], **_: Any
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _mask: None,
+    *,
+    scaling: float,
+    trees: list[Tree],
+    sliding_window: int | None = None,
+    **_: Any,
 ) -> tuple[Tensor, None]:
     sizes = [tree.slots.stop - tree.slots.start for tree in trees]
     pieces = zip(trees, query[0].split(sizes, -2), torch.cat([key, value]).split(sizes, -2), strict=True)
-    attended = [tree.attend(module.layer_idx, queries, key_value, scaling) for tree, queries, key_value in pieces]
+    attended = [
+        tree.attend(module.layer_idx, queries, key_value, scaling, sliding_window)
+        for tree, queries, key_value in pieces
+    ]
     return torch.cat(attended, 1).transpose(0, 1)[None], None
 
 
@@ -175,18 +206,20 @@ def _forward(model: Any, trees: list[Tree], most: int, stop_tokens: set[int]) ->
     with sdpa_kernel(_KERNELS):
         outputs = model.base_model(input_ids=inputs[:1], position_ids=inputs[1:], use_cache=False, trees=trees)
     states = outputs.last_hidden_state[0]
+    # Granite divides its logits after the head.
+    divisor = getattr(model.config, "logits_scaling", 1.0)
 
     writing = {prompt: row for prompt, (_, row) in reached.items() if prompt.budget}
     if writing:
-        logits = model.lm_head(states[list(writing.values())]).float()
-        picked = torch.stack([prompt.pick(own) for prompt, own in zip(writing, logits, strict=True)])
+        logits = model.lm_head(states[list(writing.values())]).float() / divisor
+        picked = torch.stack([prompt.pick(scores) for prompt, scores in zip(writing, logits, strict=True)])
         for prompt, token in zip(writing, picked.tolist(), strict=True):
             prompt.advance(token, stop_tokens)
     for prompt, (tree, row) in reached.items():
         if not prompt.budget:
             # In half precision, the head would round a logit of 20 to steps of an eighth.
             state = states[row].float()
-            prompt.read(model.lm_head.weight[prompt.choices].float() @ state if prompt.choices else state)
+            prompt.read(model.lm_head.weight[prompt.choices].float() @ state / divisor if prompt.choices else state)
         tree.grow(prompt)
     for tree in trees:
         tree.end_pass()

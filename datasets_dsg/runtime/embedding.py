@@ -15,10 +15,15 @@ from modeling_dsg.embedding import Embedder, Pretrained
 from .devices import release_memory
 from .encoders import Batch, Encoder, Int8Encoder, PaddedEncoder, Tokens, runs_in_int8
 from .int8 import is_quickest
-from .pretrained import load_weights
+from .pretrained import find_pretrained, load_weights
 from .store import Store, digest
 
 TEXTS_PER_SAVE = 512
+
+
+def find_embedder(name: str, revision: str | None = None) -> Pretrained:
+    """One with layers or a pooling that DSG does not run is refused before its weights are downloaded."""
+    return find_pretrained(name, revision, check=Embedder)
 
 
 class CachedEmbedder(Embedder):

@@ -31,7 +31,8 @@ def is_quickest() -> bool:
 
 
 def fits(config: PreTrainedConfig) -> bool:
-    return not (config.hidden_size | config.intermediate_size) % ROTATED_CHANNELS
+    attended = (getattr(config, "head_dim", None) or 0) * config.num_attention_heads
+    return all(size % ROTATED_CHANNELS == 0 for size in (config.hidden_size, config.intermediate_size, attended))
 
 
 @cache
@@ -77,7 +78,7 @@ class Int8Linear(nn.Module):
             rows = slice(start, start + rows_at_once)
             rotated, steps = _rotated(weight[rows], largest)
             integers[rows], self.steps[rows] = rotated.div_(steps).round_(), steps[:, 0]
-        self.integers = torch.ops.onednn.qlinear_prepack(integers, None) if has_kernels() else integers
+        self.integers = torch.ops.onednn.qlinear_prepack(integers, None)
         self.bias, self.quantize = bias, quantize
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -87,9 +88,6 @@ class Int8Linear(nn.Module):
         return outputs.view(*inputs.shape[:-1], -1)
 
     def _product(self, integers: Tensor) -> Tensor:
-        if not self.integers.is_mkldnn:
-            # The same sums in floats, so that a checkpoint made in int8 works on Arm too.
-            return (integers.float() - _ZERO_POINT) @ self.integers.float().T * self.steps
         # With no bias, and floats as output, so that each row can be scaled back first.
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
             integers, 1.0, _ZERO_POINT, self.integers, self.steps, self.zero_points, None,

@@ -29,7 +29,7 @@ class PrefixCache:
         # Lending a preamble is no sign that the rest will be wanted.
         if shared[best] > MOSTLY * len(best):
             self._entries[best] = self._entries.pop(best)
-        return shared[best], {layer: own[:, :, : shared[best]] for layer, own in self._entries[best].items()}
+        return shared[best], {layer: memory[:, :, : shared[best]] for layer, memory in self._entries[best].items()}
 
     def keep(self, tokens: Sequence[int], layers: Mapping[int, Tensor]) -> None:
         # An earlier round on the same material has little more to give.
@@ -37,4 +37,4 @@ class PrefixCache:
             del self._entries[known]
         while self._entries and sum(map(len, self._entries)) + len(tokens) > self.limit:
             del self._entries[next(iter(self._entries))]
-        self._entries[tuple(tokens)] = {layer: own[:, :, : len(tokens)].clone() for layer, own in layers.items()}
+        self._entries[tuple(tokens)] = {layer: memory[:, :, : len(tokens)].clone() for layer, memory in layers.items()}

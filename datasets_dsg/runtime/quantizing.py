@@ -9,7 +9,17 @@ from safetensors import safe_open
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, PreTrainedConfig
 
-from .int8 import InputQuantizer, Int8Linear
+from modeling_dsg.embedding import Pretrained
+
+from .int8 import InputQuantizer, Int8Linear, fits
+from .pretrained import missing_weight, weight_files
+
+# Their weights are all in linear layers, norms and one embedding, and are stored under the modules' names.
+INT8_FAMILIES = {"gemma", "gemma2", "gemma3_text", "granite", "llama", "mistral", "phi3", "qwen2", "qwen3", "smollm3"}
+
+
+def supports_int8(config: PreTrainedConfig) -> bool:
+    return config.model_type in INT8_FAMILIES and fits(config)
 
 
 class Int8Head(nn.Module):
@@ -26,16 +36,20 @@ class Int8Head(nn.Module):
         return logits
 
 
-def load_int8(folder: Path, config: PreTrainedConfig, **options: Any) -> Any:
+def load_int8(source: Pretrained, config: PreTrainedConfig, **options: Any) -> Any:
     """Quantise one layer at a time, so that the stored weights are never all in memory."""
-    files: dict[str, Path] = {}
-    for path in folder.glob("*.safetensors"):
+    places: dict[str, tuple[Path, str]] = {}
+    for path in weight_files(source.folder):
         with safe_open(path, "pt") as file:
-            files |= dict.fromkeys(file.keys(), path)
+            # A model that also sees images keeps its language model under this name.
+            places |= {key.replace("language_model.", ""): (path, key) for key in file.keys()}  # noqa: SIM118
 
     def stored(name: str) -> Tensor:
-        with safe_open(files[name], "pt") as file:
-            tensor: Tensor = file.get_tensor(name)
+        if name not in places:
+            raise missing_weight(source.name, name)
+        path, key = places[name]
+        with safe_open(path, "pt") as file:
+            tensor: Tensor = file.get_tensor(key)
             return tensor
 
     with init_empty_weights(include_buffers=False):
@@ -49,8 +63,8 @@ def load_int8(folder: Path, config: PreTrainedConfig, **options: Any) -> Any:
             module.weight = nn.Parameter(stored(f"{name}.weight"), requires_grad=False)
             module.register_forward_hook(lambda _module, _tokens, vectors: vectors.float())
         else:
-            for own, _ in list(module.named_parameters(recurse=False)):
-                setattr(module, own, nn.Parameter(stored(f"{name}.{own}").float(), requires_grad=False))
+            for parameter, _ in list(module.named_parameters(recurse=False)):
+                setattr(module, parameter, nn.Parameter(stored(f"{name}.{parameter}").float(), requires_grad=False))
     tied = model.get_input_embeddings().weight.data
     model.lm_head = Int8Head(tied if config.tie_word_embeddings else stored("lm_head.weight"))
     return model.eval()
