@@ -5,6 +5,7 @@ python benchmarks/recipe.py DATA full | no-findings | no-impression | equation-4
 
 import argparse
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from dsg.checkpoint.examples import Examples
 from dsg.checkpoint.prediction import run_model
 from dsg.evaluation.statistics import score_metrics
 from dsg.presets import PRESETS
+from dsg.training.components import new_accelerator
+from dsg.training.curves import Curves
 from dsg.training.job import TrainingJob
 from dsg.training.options import TrainOptions
-from modeling_dsg.ragged import Ragged
+from modeling_dsg.inputs import Ragged
 
 EDAIC_TRAINING_ROWS = 163
 EDAIC_WIDTHS = {"audio": 78, "video": 98}
@@ -29,7 +32,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     "no-findings": {"use_findings": False},
     "no-impression": {"impression_size": 0},
     "equation-4": {"residual_z2": False},
-    "noise": {f"{name}_size": width for name, width in EDAIC_WIDTHS.items()},
+    "noise": {},
     "small-sample": {},
 }
 
@@ -37,11 +40,11 @@ CHANGES: dict[str, dict[str, Any]] = {
 def with_noise(examples: Examples) -> Examples:
     """Noise that differs between people as well as between turns, which is the harder kind to ignore."""
     torch.manual_seed(0)
-    noise = {
-        name: Ragged([torch.randn(width) + torch.randn(turns, width) for turns in examples.inputs["text"].lengths])
+    noise: dict[str, Any] = {
+        name: Ragged([torch.randn(width) + torch.randn(turns, width) for turns in examples.inputs.text.lengths])
         for name, width in EDAIC_WIDTHS.items()
     }
-    return Examples(examples.interviews, examples.inputs | noise)
+    return Examples(examples.interviews, replace(examples.inputs, **noise))
 
 
 def small_samples(examples: Examples, draws: int = 3) -> Iterable[NDArray[np.bool_]]:
@@ -52,15 +55,16 @@ def small_samples(examples: Examples, draws: int = 3) -> Iterable[NDArray[np.boo
 def measure(job: TrainingJob, check: str) -> None:
     """The score's networks and the blend, pooled over the folds. The other two stages do not affect the score."""
     examples = with_noise(job.examples) if check == "noise" else job.examples
+    varied, curves = job.varied(config={"stages": ["score"]} | CHANGES[check]), Curves(new_accelerator(job.precision))
     columns = []
     for rows in small_samples(examples) if check == "small-sample" else job.partition.folds:
         fitted, tested = examples.where(~rows), examples.where(rows)
-        outputs = run_model(job.fit(fitted, {"stages": ["score"]} | CHANGES[check], 0), tested.inputs)
+        outputs = run_model(varied.new_fit(fitted, curves).run().model, tested.inputs)
         ridge = Baselines.fit(fitted).predict(tested, job.scale)["ridge_rescaled"]
         columns.append([tested.scores, outputs["score"], outputs["network_score"], ridge])
     scores, *estimates = np.hstack(columns)
-    for title, own in zip(("DSG", "networks alone", "ridge, rescaled"), estimates, strict=True):
-        metrics = score_metrics(own, scores)
+    for title, values in zip(("DSG", "networks alone", "ridge, rescaled"), estimates, strict=True):
+        metrics = score_metrics(values, scores)
         print(f"{check}, {title}:", *(f"{name} {metrics[name].item():.3f}" for name in ("r", "ccc", "mae")), flush=True)
 
 

@@ -33,11 +33,11 @@ from dsg.presets import PRESETS
 from dsg.recipes import Recipe
 from dsg.summarize import chosen_summarizer
 from dsg.training.components import new_accelerator
-from dsg.training.loop import NetworkTrainer, Task
-from modeling_dsg import DsgConfig
-from modeling_dsg.fusion import StageNetwork
+from dsg.training.curves import Curves
+from dsg.training.loop import NetworkTrainer, Rows
+from modeling_dsg import DsgConfig, DsgModel
+from modeling_dsg.inputs import Inputs, Ragged
 from modeling_dsg.losses import ccc_loss
-from modeling_dsg.ragged import Ragged
 
 WIDTHS = {"text": 1024, "audio": 78, "video": 98}
 
@@ -58,9 +58,12 @@ def epoch(size: int) -> Contest:
     padded = {name: torch.randn(size, 200, width, device=device) for name, width in WIDTHS.items()}
     notes, scores = torch.randn(size, WIDTHS["text"], device=device), 24 * torch.rand(size, device=device)
     steps = {name: Ragged.from_padded(padded[name], mask) for name in WIDTHS}
-    task = Task("score", config.outcome, steps, notes, scores, torch.Tensor.float)
-    ours, theirs = StageNetwork(config, 1), StockNetwork(config).to(device)
-    trainer, optimizer = NetworkTrainer(accelerator, Recipe(1, 7e-4, 50, {}), 0), torch.optim.AdamW(theirs.parameters())
+    examples = Rows(Inputs.of(steps | {"summaries": notes[:, None].repeat(1, 4, 1)}), scores, scores > 10)
+    ours, theirs = DsgModel(config).to(device), StockNetwork(config).to(device)
+    trainer, optimizer = (
+        NetworkTrainer(Curves(accelerator), Recipe(1, 7e-4, 50, {}), 0),
+        torch.optim.AdamW(theirs.parameters()),
+    )
 
     def baseline() -> float:
         for rows in torch.randperm(size).split(24):
@@ -73,7 +76,7 @@ def epoch(size: int) -> Contest:
             optimizer.step()
         return loss.item()
 
-    return Contest(baseline, lambda: trainer.train(ours, task, "score"), rounds=5)
+    return Contest(baseline, lambda: trainer.train(ours.part("score"), examples, "score"), rounds=5)
 
 
 def llm(utterances: Path, program: Path, gguf: Path, preset: str, size: int) -> Contest:

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from modeling_dsg import DsgConfig
-from modeling_dsg.layers import masked_mean, mlp, sinusoids
+from modeling_dsg.inputs import masked_mean
+from modeling_dsg.layers import mlp, sinusoids
 
 
 def _transformer(config: DsgConfig) -> nn.TransformerEncoder:

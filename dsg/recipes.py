@@ -10,7 +10,7 @@ class Recipe:
     learning_rate: float
     # The rate falls tenfold this often.
     decay_epochs: int
-    # Fields of `DsgConfig` that differ from the paper's.
+    # Fields of `DsgConfig` that differ from the paper's, and keyword arguments for a user's network.
     architecture: dict[str, Any]
     batch_size: int = 24
     weight_decay: float = 0.01

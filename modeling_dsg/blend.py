@@ -1,6 +1,7 @@
 """What the default recipe adds to the networks: a linear model, a blend of the two, and calibrated probabilities.
 
 Everything here is fitted in closed form after the networks, so it is held in buffers and not in parameters.
+Until then it passes the networks' outputs on unchanged.
 """
 
 from collections.abc import Mapping
@@ -10,44 +11,35 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_dsg import RATING_FEATURES, DsgConfig
-from .layers import masked_mean
-from .ragged import Inputs
+from .inputs import NetworkInputs, rating_odds
 
 
 def block_sizes(config: DsgConfig) -> dict[str, int]:
-    """The linear model's groups of features. Each group earns its own share of the weight."""
+    """The linear model's groups of features. Each group earns its share of the weight."""
     sizes = config.modalities
     if config.use_summary:
         sizes |= {"summaries": config.text_size, "ratings": RATING_FEATURES * config.rated_items}
     return sizes | {name: size for name, size in config.vectors.items() if name != "rating_odds"}
 
 
-def linear_features(config: DsgConfig, inputs: Inputs) -> Tensor:
-    """(B, features) from scaled inputs, in the order of `block_sizes`. A missing group is NaN."""
-    blocks = [inputs[name].means() for name in config.modalities]
-    for name in list(block_sizes(config))[len(blocks) :]:
-        values, mask = inputs[name], inputs[f"{name}_mask"]
-        block = rating_odds(values) if name == "ratings" else masked_mean(values, mask)
-        blocks.append(block.masked_fill(~mask.any(1, keepdim=True), torch.nan))
+def linear_features(config: DsgConfig, inputs: NetworkInputs) -> Tensor:
+    """(B, features) in the order of `block_sizes`. A missing group is NaN."""
+    blocks = []
+    for name in block_sizes(config):
+        block = rating_odds(inputs.ratings.values) if name == "ratings" else inputs[name].means()
+        blocks.append(block.masked_fill(~inputs[name].present[:, None], torch.nan))
     return torch.cat(blocks, 1)
 
 
-def rating_odds(chances: Tensor) -> Tensor:
-    """Per item, the log odds of: present at all; frequent if present; denied rather than unmentioned if absent."""
-    zero, one, two, three, unmentioned = chances.unbind(2)
-    odds = [(one + two + three, zero + unmentioned), (two + 2 * three, one), (zero, unmentioned)]
-    return torch.cat([((favour + 1e-3) / (against + 1e-3)).log() for favour, against in odds], 1)
-
-
 class Calibration(nn.Module):
-    """Logits for ordered classes: the network's own, rescaled, plus a slope on the blended score."""
+    """Logits for ordered classes: the network's, rescaled, plus a slope on the blended score."""
 
     coefficients: Tensor
 
     def __init__(self, classes: int, cutoff: float) -> None:
         super().__init__()
         self.cutoff = cutoff
-        self.register_buffer("coefficients", torch.zeros(2 + classes))
+        self.register_buffer("coefficients", torch.tensor([1.0] + [0.0] * (1 + classes)))
 
     def forward(self, logits: Tensor, score: Tensor, coefficients: Tensor | None = None) -> Tensor:
         coefficients = self.coefficients if coefficients is None else coefficients
@@ -66,8 +58,9 @@ class Blend(nn.Module):
         super().__init__()
         self.config = config
         features = sum(block_sizes(config).values())
-        for name, size in {"centre": features, "weights": features, "intercept": 1, "network_share": 1}.items():
+        for name, size in {"centre": features, "weights": features, "intercept": 1}.items():
             self.register_buffer(name, torch.zeros(size))
+        self.register_buffer("network_share", torch.ones(1))
         self.calibrations = nn.ModuleDict(
             {stage: Calibration(count, config.outcome.cutoff) for stage, count in stages.items() if stage != "score"}
         )
@@ -76,7 +69,7 @@ class Blend(nn.Module):
         # Under autocast a matrix product would round the score to a sixteenth of a point.
         return ((features - self.centre).nan_to_num() * self.weights).sum(1) + self.intercept
 
-    def forward(self, outputs: Mapping[str, Tensor], inputs: Inputs) -> dict[str, Tensor]:
+    def forward(self, outputs: Mapping[str, Tensor], inputs: NetworkInputs) -> dict[str, Tensor]:
         """From the networks' outputs for the score, and for any other stages."""
         score = self.network_share * outputs["score"] + self.linear(linear_features(self.config, inputs))[:, None]
         return {

@@ -1,5 +1,6 @@
 """The architecture, and the record of how a checkpoint was trained."""
 
+import re
 from typing import Any
 
 from transformers import PreTrainedConfig
@@ -7,7 +8,7 @@ from transformers import PreTrainedConfig
 from .errors import DsgError, check_format
 from .scales import ITEMS, Scale, get_scale
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 MODALITIES = ("text", "audio", "video")
 STAGES = ("screening", "severity", "score")
 # The order of the second axis of `summaries`.
@@ -15,13 +16,18 @@ SUMMARY_COLUMNS = ("summary_screening", "summary_severity_negative", "summary_se
 # The model's inputs that come from the LLM. They are left out together.
 LLM_INPUTS = ("summaries", "ratings", "rating_odds", "impression")
 # The inputs of a fixed length, which come with a mask.
-FIXED_INPUTS = (*LLM_INPUTS, "findings")
+FIXED_INPUTS = ("summaries", "ratings", "impression", "findings")
+# The field of the config that switches each input on.
+SWITCHES = {name: f"use_{name}" for name in (*MODALITIES, "findings")} | {"summaries": "use_summary"}
 # For each item: the log odds that it is reported, and how often it is reported, denied and told of the past.
 FINDING_FEATURES = 4
 # An item's rating is 0, 1, 2, 3 or "not discussed".
 RATING_OUTCOMES = 5
 # The log odds that the model derives from them.
 RATING_FEATURES = 3
+# A relative path that cannot lead out of the model's folder.
+_SOURCE_FILE = re.compile(r"(\w+/)*[\w-]+\.py")
+_MEASUREMENTS = ("margins", "weights_digest", "probe", "training")
 
 
 class DsgConfig(PreTrainedConfig):
@@ -36,6 +42,7 @@ class DsgConfig(PreTrainedConfig):
         use_text: With `use_audio`, `use_video` and `use_summary`, the switches of Table 3.
         use_gate: With `use_cross_attention` and `use_attention_pooling`, the switches of Table 4.
         use_findings: Read the findings too. The paper has none.
+        masked_inputs: Inputs that the model is built for, but treats as missing.
         score_summary: The stage whose summary guides the score (Table 5).
         stages: The stages to build, in the order in which they run. Ablations need only some. Where the score comes
             before severity, the screening outcome that picks the severity summary is the calibrated one.
@@ -45,16 +52,20 @@ class DsgConfig(PreTrainedConfig):
         enrich_summary: Add the ratings, the impression and the findings to h_S, so that they guide the fusion too.
         embedding_dropout: Dropout on the embeddings and the impression, whose width lets a network memorise people.
         max_deviations: Inputs are clipped at this many standard deviations of the training rows.
+        network: The `entry` ("module:Class") and the digests of the source `files` of a network that is not DSG's.
+        network_options: Keyword arguments for that class.
         margins: The 90% interval by the inputs present, such as "text+audio+summaries": its reach below the estimate
-            and its reach above, at estimates spread evenly over the scale. One number is a constant half-width.
+            and its reach above, each at the scale's two ends. One number is a constant half-width.
         weights_digest: Of the weights that `margins` and `training` describe.
+        probe: What those weights gave for a made-up batch, with the code that they were saved with.
         training: The data and the settings that made the weights.
     """
 
     model_type = "dsg"
     # So that `Trainer` predicts the score alone.
     keys_to_ignore_at_inference = [
-        *("low", "high", "screening_logits", "severity_logits", "gates", "screened_positive", "network_score")
+        *("low", "high", "screening_logits", "severity_logits", "gates"),
+        *("screened_positive", "network_score", "hidden_states"),
     ]
 
     format_version: int = CHECKPOINT_FORMAT
@@ -79,6 +90,7 @@ class DsgConfig(PreTrainedConfig):
     use_gate: bool = True
     use_cross_attention: bool = True
     use_attention_pooling: bool = True
+    masked_inputs: list[str] | tuple[str, ...] = ()
     score_summary: str = "score"
     stages: list[str] | tuple[str, ...] = STAGES
     num_members: int = 1
@@ -87,14 +99,18 @@ class DsgConfig(PreTrainedConfig):
     enrich_summary: bool = False
     embedding_dropout: float = 0.0
     max_deviations: float = 10.0
+    network: dict[str, Any] | None = None
+    network_options: dict[str, Any] | None = None
     margins: dict[str, float | list[list[float]]] | None = None
     weights_digest: str | None = None
+    probe: list[float] | None = None
     training: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format(self.format_version, CHECKPOINT_FORMAT, "This checkpoint")
         if self.format_version == 1:
-            self.format_version, self.stages = CHECKPOINT_FORMAT, [stage for stage in STAGES if stage in self.stages]
+            self.stages = [stage for stage in STAGES if stage in self.stages]
+        self.format_version = CHECKPOINT_FORMAT
         self.scale_definition = self.scale_definition or get_scale(self.scale).definition
         self.scale = self.outcome.name
         self.rated_items = self.rated_items or len(ITEMS) - (self.scale == "phq8")
@@ -102,11 +118,39 @@ class DsgConfig(PreTrainedConfig):
             raise DsgError("Every input is switched off. Use at least one of text, audio, video and summary.")
         if self.hidden_size % (2 * self.num_attention_heads):
             raise DsgError(f"hidden_size {self.hidden_size} must be a multiple of twice num_attention_heads.")
-        if not {*self.stages, self.score_summary} <= set(STAGES) or "score" not in self.stages:
-            raise DsgError(f"stages and score_summary take the names {STAGES}, and the score stage is required.")
-        if "severity" in (*self.stages, self.score_summary) and self.stages[0] != "screening":
-            raise DsgError("The screening stage chooses the severity summary. Put it first in stages.")
+        if not self.stages or not {*self.stages, self.score_summary} <= set(STAGES):
+            raise DsgError(f"stages and score_summary take the names {STAGES}.")
+        if self.network and not all(map(_SOURCE_FILE.fullmatch, self.network["files"] or [""])):
+            raise DsgError(f"The network's files must be Python sources with plain names: {self.network['files']}.")
         super().__post_init__(**kwargs)
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **changes: Any) -> Any:
+        """`from_pretrained(..., use_audio=False)` keeps the weights and masks that input, whose interval then holds.
+
+        Any other change to what the weights compute drops what was measured on them.
+        """
+        stored = cls(**config_dict)
+        masked = [name for name in stored.inputs if changes.get(SWITCHES[name]) is False]
+        changes = {field: value for field, value in changes.items() if field not in map(SWITCHES.get, masked)}
+        changed = {field for field in changes.keys() & cls.__annotations__ if changes[field] != getattr(stored, field)}
+        if masked:
+            stored.masked_inputs, stored.probe = [*stored.masked_inputs, *masked], None
+        if changed - {"dropout", "embedding_dropout"}:
+            stored.forget_measurements()
+        kept = {field: getattr(stored, field) for field in ("masked_inputs", *_MEASUREMENTS)}
+        return super().from_dict(config_dict | kept, **changes)
+
+    def forget_measurements(self) -> None:
+        """The interval and the errors were measured on another model. `dsg train --from` measures them again."""
+        self.margins = self.weights_digest = self.probe = None
+        if self.training:
+            self.training = self.training | {
+                "digest": "",
+                "held_out": None,
+                "error_of_change": None,
+                "change_people": 0,
+            }
 
     @property
     def outcome(self) -> Scale:
@@ -121,12 +165,16 @@ class DsgConfig(PreTrainedConfig):
     @property
     def vectors(self) -> dict[str, int]:
         """The inputs in use that are one vector an interview, with their widths."""
+        in_network = self.enrich_summary or self.network is not None
         sizes = {
-            "rating_odds": RATING_FEATURES * self.rated_items * (self.use_summary and self.enrich_summary),
-            "impression": self.impression_size * (self.use_summary and (self.use_blend or self.enrich_summary)),
+            "rating_odds": RATING_FEATURES * self.rated_items * (self.use_summary and in_network),
+            "impression": self.impression_size * (self.use_summary and (self.use_blend or in_network)),
             "findings": FINDING_FEATURES * len(ITEMS) * self.use_findings,
         }
         return {name: size for name, size in sizes.items() if size}
+
+    def input_dropout(self, modality: str) -> float:
+        return self.embedding_dropout if modality == "text" else 0.0
 
     @property
     def use_impression(self) -> bool:

@@ -16,7 +16,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from .errors import DsgError
-from .layers import masked_mean
+from .inputs import masked_mean
 
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 FOLDER_REVISION = "folder-"

@@ -1,14 +1,25 @@
 """One stage of the paper: equations 1 to 5 and the predictor."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from .configuration_dsg import MODALITIES, DsgConfig
+from .inputs import NetworkInputs, Ragged
 from .layers import Attention, Dropout, Encoder, mlp, sinusoids
-from .ragged import Packing, Ragged, concatenate
+from .packing import Packing, concatenate
+
+
+class NetworkOutput(NamedTuple):
+    """What a stage's network returns. One that has nothing else to show may return its logits alone."""
+
+    # (B, outputs). The score stage's one output is in standard deviations from the training rows' mean.
+    logits: Tensor
+    # (B, any width): what the predictor read.
+    hidden_states: Tensor | None = None
+    # (B, 3), for text, audio and video.
+    gates: Tensor | None = None
 
 
 class ModalityEncoder(nn.Module):
@@ -68,7 +79,7 @@ class StageNetwork(nn.Module):
         guided = config.use_summary and bool(config.modalities)
         self.encoders = nn.ModuleDict(
             {
-                name: ModalityEncoder(config, size, config.embedding_dropout if name == "text" else 0.0)
+                name: ModalityEncoder(config, size, config.input_dropout(name))
                 for name, size in config.modalities.items()
             }
         )
@@ -82,14 +93,14 @@ class StageNetwork(nn.Module):
         parts = config.use_summary + bool(config.modalities) + 2 * (self.cross_attention is not None)
         self.head = mlp(parts * width, width, outputs, config.dropout)
 
-    def forward(self, inputs: Mapping[str, Any], summary: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the outputs (B, outputs) and the gates (B, 3), from the scaled inputs and a summary."""
+    def forward(self, inputs: NetworkInputs, summary: Tensor) -> NetworkOutput:
+        """`summary` is (B, text_size): the embedding of the summary that guides this stage."""
         fused = []
         gates = summary.new_ones(len(summary), len(MODALITIES))
         if self.summary is not None:
             summary = self.summary(self.dropout(summary))
             for name, project in self.enrich.items():
-                values = inputs[name][:, 0]
+                values = inputs[name].means()
                 summary = summary + project(self.dropout(values) if name == "impression" else values)
             fused.append(summary)
         if self.gate is not None:
@@ -103,4 +114,5 @@ class StageNetwork(nn.Module):
             fused.append(packing.mean(steps) if self.pooling is None else self.pooling(steps, packing))
             if self.cross_attention is not None:
                 fused += self.cross_attention(summary, steps, packing)
-        return self.head(torch.cat(fused, 1)), gates  # Equation 5
+        joined = torch.cat(fused, 1)  # Equation 5
+        return NetworkOutput(self.head(joined), joined, gates)

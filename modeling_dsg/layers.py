@@ -8,17 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, scaled_dot_product_attention
 
 from .configuration_dsg import DsgConfig
-from .ragged import Packing
+from .packing import Packing
 
 
 def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequential:
     layers = nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(hidden, outputs)
     return nn.Sequential(*layers)
-
-
-def masked_mean(steps: Tensor, mask: Tensor) -> Tensor:
-    """Over the second axis. A mask is True at real steps."""
-    return (steps * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
 
 
 def sinusoids(length: int, width: int, device: torch.device) -> Tensor:
@@ -47,7 +42,7 @@ class Attention(nn.Module):
         self.output = nn.Linear(config.hidden_size, config.hidden_size)
 
     def forward(self, steps: Tensor, packing: Packing) -> Tensor:
-        """(N, D): each step attends to those of its own interview."""
+        """(N, D): each step attends to those of the same interview."""
         to_key, to_value = self.key_value.weight.chunk(2)
         # The keys' bias shifts all of a query's scores alike, which the softmax ignores.
         projected = self.query(steps), linear(steps, to_key), linear(steps, to_value, self.key_value.bias.chunk(2)[1])
@@ -69,9 +64,9 @@ class Attention(nn.Module):
         blocks = packing.blocks(steps)
         pooled = [
             scaled_dot_product_attention(
-                own, block[:, None], block[:, None], packing.visible, scale=to_key.shape[1] ** -0.5
+                probe, block[:, None], block[:, None], packing.visible, scale=to_key.shape[1] ** -0.5
             )
-            for own, block in zip(probes.chunk(len(blocks)), blocks, strict=True)
+            for probe, block in zip(probes.chunk(len(blocks)), blocks, strict=True)
         ]
         values = (torch.cat(pooled)[:, 0].transpose(0, 1) @ to_value.mT).transpose(0, 1).flatten(1)
         return self.output(values + self.key_value.bias.chunk(2)[1]) * (packing.counts > 0)

@@ -1,12 +1,12 @@
 """Turns summarised dataset rows into the model's inputs."""
 
+import copy
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from inspect import signature
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,10 +14,10 @@ from huggingface_hub import snapshot_download
 from torch import Tensor
 from transformers import BatchFeature, ProcessorMixin
 
-from .configuration_dsg import FINDING_FEATURES, MODALITIES, RATING_OUTCOMES, SUMMARY_COLUMNS
+from .configuration_dsg import FINDING_FEATURES, RATING_OUTCOMES, SUMMARY_COLUMNS
 from .embedding import FOLDER_REVISION, MODEL_FILES, Embedder, Pretrained, folder_revision
 from .errors import DsgError
-from .ragged import Inputs, Ragged
+from .inputs import Inputs, Padded, Ragged
 from .scales import ITEMS
 
 Row = Mapping[str, Any]
@@ -26,8 +26,8 @@ FRAME_POOLING = "mean and standard deviation over each turn"
 
 
 def summary_differences(made: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str]:
-    """How two `summarized_by` records differ. The context size only decides what is read in parts."""
-    settings = sorted((made["llm"].keys() | expected["llm"].keys()) - {"context"})
+    """How two `summarized_by` records differ. The context and the precision are each machine's choice."""
+    settings = sorted((made["llm"].keys() | expected["llm"].keys()) - {"context", "precision"})
     pairs = [(f"LLM {name}", made["llm"].get(name), expected["llm"].get(name)) for name in settings]
     pairs.append(("questions shown", made["questions"], expected["questions"]))
     differences = [f"{name} {ours} instead of {theirs}" for name, ours, theirs in pairs if ours != theirs]
@@ -44,6 +44,9 @@ class DsgProcessor(ProcessorMixin):
         impression_size: The width of the LLM's impression; 0 for a server, which gives none.
         found_by: What made the findings, as in the dataset column. Findings made otherwise count as missing.
     """
+
+    # By the `precision` that a checkpoint records. The installed package adds int8, in which release 0.2 embedded.
+    embedders: ClassVar[dict[str, Callable[[Pretrained], Embedder]]] = {}
 
     def __init__(
         self,
@@ -65,8 +68,13 @@ class DsgProcessor(ProcessorMixin):
 
     def to_dict(self) -> dict[str, Any]:
         """The settings alone. The inherited method would first copy the embedder's weights."""
-        settings = {name: value for name, value in vars(self).items() if name in signature(type(self)).parameters}
-        return super(DsgProcessor, type(self)(**settings)).to_dict()
+        settings = copy.copy(self)
+        settings._embedder = None
+        return ProcessorMixin.to_dict(settings)
+
+    def push_to_hub(self, repo_id: str, *, private: bool | None = True, **options: Any) -> str:
+        """A new repository is private unless `private=False`, as for the model."""
+        return super().push_to_hub(repo_id, private=private, **options)
 
     def load_embedder(self, location: str | None = None) -> Embedder:
         """`location` is needed only if the checkpoint was made with an embedder in a local folder."""
@@ -76,9 +84,13 @@ class DsgProcessor(ProcessorMixin):
         if (folder := Path(name).expanduser()).is_dir():
             source = Pretrained(folder.resolve().name, folder_revision(folder), folder)
         else:
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=MODEL_FILES))
+            folder = Path(
+                snapshot_download(
+                    name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns="*/*.safetensors"
+                )
+            )
             source = Pretrained(name, folder.name, folder)
-        return self.use_embedder(Embedder(source))
+        return self.use_embedder(self.embedders.get(self.embedder.get("precision", ""), Embedder)(source))
 
     def embedder_address(self, location: str | None = None) -> tuple[str, str | None]:
         """The name and revision under which to look for the embedder."""
@@ -105,13 +117,15 @@ class DsgProcessor(ProcessorMixin):
 
     def __call__(self, rows: Row | Iterable[Row], return_tensors: str = "pt") -> BatchFeature:  # type: ignore[override]
         """Take one row, a list of rows, a `Dataset` or a slice of one, and return a padded batch."""
-        batch = self.encode(_as_rows(rows))
-        for name in batch.keys() & set(MODALITIES):
-            batch[name], batch[f"{name}_mask"] = batch[name].padded()
+        batch = {}
+        for name, values in vars(self.encode(_as_rows(rows))).items():
+            if values.size:
+                batch[name], batch[f"{name}_mask"] = values.padded()
         return BatchFeature(batch, tensor_type=return_tensors)
 
-    def collate(self, rows: Sequence[Row]) -> BatchFeature:
+    def collate(self, rows: Iterable[Row]) -> BatchFeature:
         """A `data_collator` for `Trainer`: the padded batch, with the rows' scores as `labels`."""
+        rows = _as_rows(rows)
         if any("score" not in row for row in rows):
             raise DsgError("These rows have lost columns. Pass remove_unused_columns=False to TrainingArguments.")
         if any(row["score"] is None for row in rows):
@@ -126,22 +140,21 @@ class DsgProcessor(ProcessorMixin):
         vectors = torch.from_numpy(self.load_embedder()([*turns, *filter(None, summaries)]))
 
         given = torch.tensor([bool(summary) for summary in summaries]).view(len(rows), -1)
-        batch: Inputs = {"summaries": vectors.new_zeros(*given.shape, vectors.shape[1]), "summaries_mask": given}
-        batch["summaries"][given] = vectors[len(turns) :]
+        embedded = vectors.new_zeros(*given.shape, vectors.shape[1])
+        embedded[given] = vectors[len(turns) :]
+        batch: dict[str, Padded | Ragged] = {"summaries": Padded(embedded, given)}
         ratings = [row["item_probabilities"] for row in rows]
-        batch["ratings"], batch["ratings_mask"] = _stacked(
-            ratings, max(map(len, ratings)) or len(ITEMS), RATING_OUTCOMES
-        )
+        batch["ratings"] = _stacked(ratings, max(map(len, ratings)) or len(ITEMS), RATING_OUTCOMES)
         if self.impression_size:
             impressions = [row["impression"] for row in rows]
-            batch["impression"], batch["impression_mask"] = _stacked(impressions, 1, self.impression_size)
+            batch["impression"] = _stacked(impressions, 1, self.impression_size)
         if self.found_by:
             found = [_finding_features(row) if row.get("found_by") == self.found_by else [] for row in rows]
-            batch["findings"], batch["findings_mask"] = _stacked(found, 1, FINDING_FEATURES * len(ITEMS))
+            batch["findings"] = _stacked(found, 1, FINDING_FEATURES * len(ITEMS))
         batch["text"] = Ragged(vectors[: len(turns)].split([len(row["text"]) for row in rows]))
         for name in filter(self.feature_names.get, self.feature_names):
             batch[name] = Ragged([self.select_features(row, name) for row in rows])
-        return batch
+        return Inputs.of(batch)
 
     def _check_summaries(self, rows: Sequence[Row]) -> None:
         for record in {row.get("summarized_by") for row in rows}:
@@ -169,21 +182,23 @@ class DsgProcessor(ProcessorMixin):
 
 
 def _finding_features(row: Row) -> list[float]:
-    counts = Counter((own["item"], own["status"] if own["time"] == "now" else "past") for own in row["findings"])
+    counts = Counter(
+        (found["item"], found["status"] if found["time"] == "now" else "past") for found in row["findings"]
+    )
     features = []
-    for item, chance in zip(ITEMS, row["item_chances"], strict=True):
-        features.append(math.log((chance + 1e-3) / (1 - chance + 1e-3)))
+    for item, probability in zip(ITEMS, row["item_chances"], strict=True):
+        features.append(math.log((probability + 1e-3) / (1 - probability + 1e-3)))
         features += [math.log1p(counts[item, kind]) for kind in ("reported", "denied", "past")]
     return features
 
 
-def _stacked(cells: Sequence[Sequence[Any]], steps: int, size: int) -> tuple[Tensor, Tensor]:
-    """(B, steps, size) and its mask. A row whose cell is empty is masked."""
+def _stacked(cells: Sequence[Sequence[Any]], steps: int, size: int) -> Padded:
+    """A row whose cell is empty is masked."""
     given = torch.tensor([len(cell) > 0 for cell in cells])
     values = torch.zeros(len(cells), steps, size)
     filled = np.array([[*cell] for cell in cells if len(cell)], np.float32)
     values[given] = torch.from_numpy(filled).view(-1, steps, size)
-    return values, given[:, None].repeat(1, steps)
+    return Padded(values, given[:, None].repeat(1, steps))
 
 
 def _as_rows(rows: Row | Iterable[Row]) -> list[Row]:

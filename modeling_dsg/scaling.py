@@ -39,6 +39,13 @@ class Scaler(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.spread).nan_to_num().clamp(-self.max_deviations, self.max_deviations)
 
+    def restore(self, standardised: Tensor) -> Tensor:
+        return standardised * self.spread + self.mean
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool((self.mean != 0).any() | (self.spread != 1).any())
+
 
 def _fences(parts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Each feature's plausible range. One wild cell would otherwise set the spread, and flatten all the others."""

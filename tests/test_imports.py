@@ -22,7 +22,18 @@ FOLDERS = {
         "findings",
         "summaries",
     ],
-    "dsg": ["checkpoint", "training", "evaluation", "assessment", "report", "review", "forgetting", "hub", "cli"],
+    "dsg": [
+        "baselines",
+        "checkpoint",
+        "training",
+        "evaluation",
+        "assessment",
+        "report",
+        "review",
+        "forgetting",
+        "hub",
+        "cli",
+    ],
 }
 PACKAGES = list(FOLDERS)
 PATHS = {

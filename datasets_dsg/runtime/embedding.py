@@ -26,8 +26,8 @@ def find_embedder(name: str, revision: str | None = None) -> Pretrained:
     return find_pretrained(name, revision, check=Embedder)
 
 
-class CachedEmbedder(Embedder):
-    """Vectors are cached by the embedder's revision and the text.
+class DeviceEmbedder(Embedder):
+    """Runs on the best device.
 
     Args:
         allow_int8: Use int8 where that is quickest. Its vectors stand in for those of float32, but not exactly.
@@ -46,6 +46,10 @@ class CachedEmbedder(Embedder):
 
     def last_states(self, texts: Tokens) -> Iterator[Batch]:
         return self.encoder(texts)
+
+
+class CachedEmbedder(DeviceEmbedder):
+    """Vectors are cached by the embedder's revision and the text."""
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
         cache = Store("embeddings")

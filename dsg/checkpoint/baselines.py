@@ -1,4 +1,4 @@
-"""What a model has to beat, and its own parts alone. They are fitted on the model's rows, and saved beside it."""
+"""What a model has to beat, and its parts alone. They are fitted on the model's rows, and saved beside it."""
 
 from dataclasses import dataclass, field
 
@@ -7,9 +7,10 @@ import safetensors.numpy
 
 from modeling_dsg import DsgModel
 from modeling_dsg.blend import linear_features
+from modeling_dsg.inputs import Inputs
 from modeling_dsg.scales import Scale
 
-from .examples import Examples, batches
+from .examples import Examples
 from .linear import Floats, Linear, fit_ridge, variance_ratio
 from .prediction import as_floats
 
@@ -24,12 +25,25 @@ PART_TITLES = {
     "linear": "The linear part alone",
     "ridge_same_features": "Ridge on the same features, rescaled",
 }
-# The LLM's own total is a PHQ's, and estimates no other scale.
+# The LLM's total is a PHQ's, and estimates no other scale.
 ZERO_SHOT_SCALES = ("phq8", "phq9")
 
 
 def mean_embeddings(examples: Examples) -> Floats:
-    return as_floats(examples.inputs["text"].means())
+    return as_floats(examples.inputs.text.means())
+
+
+def blend_features(model: DsgModel, inputs: Inputs) -> Floats:
+    """What the model's linear part reads."""
+    return np.vstack(
+        [as_floats(linear_features(model.config, model.scale_inputs(batch))) for batch in inputs.batches()]
+    )
+
+
+def zero_shot_scores(examples: Examples, mean: float) -> Floats:
+    """Where the LLM refused, its best guess is the training `mean`. Dropping the row would change the comparison."""
+    totals = [interview.summaries and interview.summaries.zero_shot_score for interview in examples.interviews]
+    return np.array([mean if total is None else total for total in totals])
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,7 @@ class Baselines:
     ridge: Linear
     # The factor that gives ridge's estimates the variance of the labels.
     stretch: float
-    # On the features of the blend's linear models, by keys of `PART_TITLES`.
+    # On the features of the blend's linear model, by keys of `PART_TITLES`.
     parts: dict[str, Linear] = field(default_factory=dict)
 
     @classmethod
@@ -55,16 +69,13 @@ class Baselines:
             "ridge_rescaled": mean + self.stretch * (ridge - mean),
         }
         if scale.name in ZERO_SHOT_SCALES:
-            totals = [own.summaries and own.summaries.zero_shot_score for own in examples.interviews]
-            # Where the LLM refused, its best guess is the mean. Dropping the row would change the comparison.
-            estimates["zero_shot"] = np.array([mean if total is None else total for total in totals])
+            estimates["zero_shot"] = zero_shot_scores(examples, mean)
         return {name: values.clip(scale.min_score, scale.max_score) for name, values in estimates.items()}
 
     def predict_parts(self, examples: Examples, model: DsgModel) -> dict[str, Floats]:
         if not self.parts:
             return {}
-        scaled = map(model.scale_inputs, batches(examples.inputs))
-        features = np.vstack([as_floats(linear_features(model.config, batch)) for batch in scaled])
+        features = blend_features(model, examples.inputs)
         ends = model.scale.min_score, model.scale.max_score
         return {name: self.parts[name](features).clip(*ends) for name in PART_TITLES if name in self.parts}
 

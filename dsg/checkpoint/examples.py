@@ -1,51 +1,23 @@
 """Interviews as the model's inputs."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from datasets_dsg.record import Interview
-from datasets_dsg.runtime.embedding import shared_embedder
-from datasets_dsg.runtime.pretrained import find_pretrained
+from datasets_dsg.runtime.embedding import find_embedder, shared_embedder
 from modeling_dsg import DsgProcessor
-from modeling_dsg.configuration_dsg import LLM_INPUTS
-from modeling_dsg.ragged import Inputs, Ragged
+from modeling_dsg.inputs import Inputs
 
 from .linear import Floats
-
-PREDICTION_BATCH = 32
-
-
-def take(inputs: Inputs, rows: list[int] | NDArray[np.bool_] | slice) -> Inputs:
-    return {name: values[rows] for name, values in inputs.items()}
-
-
-def batches(inputs: Inputs) -> Iterator[Inputs]:
-    return (
-        take(inputs, slice(row, row + PREDICTION_BATCH)) for row in range(0, len(inputs["summaries"]), PREDICTION_BATCH)
-    )
-
-
-def without(inputs: Inputs, names: Collection[str]) -> Inputs:
-    """The same rows as if these inputs were missing. All else from the LLM goes with the summaries."""
-    hidden = {*names, *LLM_INPUTS * ("summaries" in names)}
-    return {
-        name: _emptied(values) if name.removesuffix("_mask") in hidden else values for name, values in inputs.items()
-    }
-
-
-def _emptied(values: Ragged | Tensor) -> Ragged | Tensor:
-    return values.map(lambda steps: steps[:0]) if isinstance(values, Ragged) else torch.zeros_like(values)
 
 
 def attach_embedder(processor: DsgProcessor, location: str | None = None) -> None:
     """Let the processor embed on the best device and with the cache, in the precision that it was trained with."""
-    source = find_pretrained(*processor.embedder_address(location))
+    source = find_embedder(*processor.embedder_address(location))
     processor.use_embedder(shared_embedder(source, processor.embedder.get("precision") == "int8"))
 
 
@@ -69,5 +41,12 @@ class Examples:
     def scores(self) -> Floats:
         return np.array([interview.score for interview in self.interviews], float)
 
+    def in_split(self, split: str) -> NDArray[np.bool_]:
+        return np.array([interview.split == split for interview in self.interviews])
+
+    def with_splits(self, splits: Iterable[str]) -> "Examples":
+        pairs = zip(self.interviews, splits, strict=True)
+        return Examples([replace(interview, split=split) for interview, split in pairs], self.inputs)
+
     def where(self, chosen: NDArray[np.bool_]) -> "Examples":
-        return Examples(list(compress(self.interviews, chosen)), take(self.inputs, chosen))
+        return Examples(list(compress(self.interviews, chosen)), self.inputs.select(chosen))

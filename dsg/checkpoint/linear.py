@@ -10,7 +10,6 @@ from scipy.optimize import nnls
 Floats = NDArray[np.float64]
 MAX_COMPONENTS = 256
 EVIDENCE_ROUNDS = 40
-TURN_PENALTY = 0.8
 SHARE_PENALTY = 20
 RIDGE_PENALTIES = np.logspace(-3, 3, 25)
 
@@ -24,6 +23,9 @@ class Linear:
     def __call__(self, features: Floats) -> Floats:
         """A missing feature counts as its training mean."""
         return np.nan_to_num(features - self.centre) @ self.weights + self.intercept
+
+    def rescaled(self, factor: float, shift: float) -> "Linear":
+        return Linear(self.centre, factor * self.weights, float(factor * self.intercept + shift))
 
 
 def variance_ratio(scores: Floats, estimates: Floats) -> float:
@@ -66,19 +68,6 @@ def fit_grouped_ridge(features: Floats, sizes: Sequence[int], scores: Floats) ->
         penalties = updated
     parts = [basis @ weights[group == index] for index, basis in enumerate(bases)]
     return Linear(centre, np.concatenate(parts), float(scores.mean()))
-
-
-def fit_by_turn(features: Floats, turn_spread: Floats, scores: Floats) -> Linear:
-    """Ridge as if every turn carried its interview's score, from the interviews' mean embeddings.
-
-    `turn_spread` is the summed covariance of turns within interviews. Directions along which one person's turns
-    differ say little about the person, and it penalises them.
-    """
-    centre, centred = _centred(features)
-    scatter = centred.T @ centred + turn_spread
-    penalty = TURN_PENALTY * max(scatter.trace() / len(scores), 1e-9)
-    weights = np.linalg.solve(scatter + penalty * np.eye(len(scatter)), centred.T @ (scores - scores.mean()))
-    return Linear(centre, weights, float(scores.mean()))
 
 
 def fit_shares(estimates: Floats, scores: Floats) -> Floats:

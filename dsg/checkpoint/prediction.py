@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from modeling_dsg import DsgModel
-from modeling_dsg.ragged import Inputs
+from modeling_dsg.inputs import Inputs
 from modeling_dsg.scales import Scale
 
-from .examples import Examples, batches
+from .examples import Examples
 from .linear import Floats
 
 
@@ -29,6 +28,7 @@ class Prediction:
     stages_disagree: bool
     # How far the score moves when an input is left out. Gates and attention weights would not show that.
     contributions: dict[str, float] = field(default_factory=dict)
+    # Any of audio, video, summaries and findings. Findings from another finder than the model's count as missing.
     missing_inputs: list[str] = field(default_factory=list)
     # By the keys of `BASELINE_TITLES` and of `PART_TITLES`.
     baselines: dict[str, float] = field(default_factory=dict)
@@ -42,11 +42,10 @@ def as_floats(values: Tensor) -> Floats:
     return values.detach().cpu().double().numpy()
 
 
-@torch.no_grad()
 def run_model(model: DsgModel, inputs: Inputs) -> dict[str, Floats]:
     """The fields of `DsgOutput` that the model has, with logits turned into probabilities."""
-    outputs = [model.estimate(batch) for batch in batches(inputs)]
-    joined = {name: torch.cat([output[name] for output in outputs]).cpu().double() for name in outputs[0]}
+    joined = {name: values.cpu().double() for name, values in model.estimate(inputs).items()}
+    joined["network_score"] = joined["network_score"].clamp(model.scale.min_score, model.scale.max_score)
     return {
         name.removesuffix("_logits"): (values.softmax(1) if name.endswith("_logits") else values).numpy()
         for name, values in joined.items()
@@ -67,10 +66,10 @@ def stages_disagree(scale: Scale, low: float, high: float, p_positive: float | N
 
 def read_output(scale: Scale, outputs: dict[str, Floats], row: int) -> Prediction:
     """One row of `run_model`'s outputs."""
-    own = {name: values[row] for name, values in outputs.items()}
-    score, bands = float(own["score"]), own.get("severity")
-    low, high = (None, None) if np.isnan(own["low"]) else (float(own["low"]), float(own["high"]))
-    p_positive = float(own["screening"][1]) if "screening" in own else None
+    output = {name: values[row] for name, values in outputs.items()}
+    score, bands = float(output["score"]), output.get("severity")
+    low, high = (None, None) if np.isnan(output["low"]) else (float(output["low"]), float(output["high"]))
+    p_positive = float(output["screening"][1]) if "screening" in output else None
     ends = (score, score) if low is None or high is None else (low, high)
     return Prediction(
         score,
@@ -79,6 +78,6 @@ def read_output(scale: Scale, outputs: dict[str, Floats], row: int) -> Predictio
         scale.band_of(score),
         p_positive,
         None if bands is None else dict(zip(scale.band_names, bands.tolist(), strict=True)),
-        bool(own["screened_positive"]) if "screened_positive" in own else None,
+        bool(output["screened_positive"]) if "screened_positive" in output else None,
         stages_disagree(scale, *ends, p_positive, bands),
     )

@@ -12,6 +12,7 @@ from modeling_dsg import DsgConfig, DsgError
 from modeling_dsg.configuration_dsg import CHECKPOINT_FORMAT
 from modeling_dsg.errors import check_format
 
+from ..baselines import DSG
 from ..recipes import Recipe
 
 
@@ -63,7 +64,7 @@ class TrainingRecord:
     held_out: HeldOut | None
     processes: int
     precision: str | None = None
-    # By stage, how much of the output rests on the networks and not on the linear models: 0 to 1.
+    # By stage, how much of the output rests on the networks and not on the linear model: 0 to 1.
     network_shares: dict[str, float] = field(default_factory=dict)
     # 90% of estimated changes between two visits are within this many points of the measured change.
     error_of_change: float | None = None
@@ -71,6 +72,8 @@ class TrainingRecord:
     change_people: int = 0
     # The digest of the model that `--from` named.
     adapted_from: str | None = None
+    # DSG's network, a rival's name, or "module:Class".
+    architecture: str = DSG
 
     @property
     def network_share(self) -> float | None:

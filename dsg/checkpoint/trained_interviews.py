@@ -44,8 +44,8 @@ class TrainedInterviews:
         )
 
     def role_of(self, interview: Interview) -> Role | None:
-        own = interview_digest(interview)
-        return "trained" if own in self.trained else "calibrated" if own in self.calibrated else None
+        words = interview_digest(interview)
+        return "trained" if words in self.trained else "calibrated" if words in self.calibrated else None
 
     def save(self, folder: Path) -> None:
         digests = {"trained": sorted(self.trained), "calibrated": sorted(self.calibrated)}

@@ -19,7 +19,7 @@ from .common import Parser, load_libraries, say
 
 COMMANDS = (
     *("demo", "assess", "screen", "review", "run"),
-    *("prepare", "summarize", "train", "evaluate", "compare", "ablate", "push", "forget"),
+    *("prepare", "summarize", "train", "evaluate", "compare", "ablate", "benchmark", "push", "forget"),
 )
 
 
@@ -29,8 +29,8 @@ def build_parser() -> Parser:
     for name in COMMANDS:
         command = import_module(f".{name}", __name__)
         summary = command.__doc__
-        own = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
-        command.add_options(own)
+        subparser = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        command.add_options(subparser)
     return parser
 
 

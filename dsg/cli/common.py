@@ -33,12 +33,27 @@ def add_preset(parser: Parser) -> None:
     parser.add_argument(
         "--preset",
         choices=PRESETS,
-        help="models: default needs a GPU, medium is the best without one, small is quicker, tiny is for trying",
+        help="which models to use: default needs a GPU, medium is the best without one, small is quicker, and tiny is "
+        "for trying. Left out, it is the best that suits this machine",
     )
 
 
 def add_embedder(parser: Parser) -> None:
     parser.add_argument("--embedder", metavar="NAME", help="a Hub name or folder, in place of the preset's")
+
+
+def add_code_options(parser: Parser) -> None:
+    """For a command that loads a model, which may hold a user's network."""
+    parser.add_argument("--architecture", metavar="MODULE:CLASS", help="the code of a model's network, if not DSG's")
+    add_trust(parser)
+
+
+def add_trust(parser: Parser) -> None:
+    parser.add_argument("--trust-remote-code", action="store_true", help="run the network's code that a model carries")
+
+
+def code_options(options: Options) -> Options:
+    return {name: options[name] for name in ("architecture", "trust_remote_code") if name in options}
 
 
 def given_fields(options: Options, kind: type) -> Options:

@@ -1,8 +1,12 @@
 """upload a model or a dataset to the Hub"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .common import Options, Parser, say
+from .common import Options, Parser, code_options, say
+
+if TYPE_CHECKING:
+    from ..checkpoint import SummarizedDataset
 
 
 def add_public(parser: Parser) -> None:
@@ -35,14 +39,13 @@ def push_model(folder: Path, options: Options) -> None:
         say(f"Pushed to {hub.push(folder, options['push_to_hub'], 'public' in options)}")
 
 
-def evaluate_and_push(model: Path, data: str | Path, options: Options) -> None:
+def evaluate_and_push(model: Path, dataset: "SummarizedDataset", options: Options) -> None:
     """For `train`, so that the card goes up with results where the dataset has people to test."""
-    from ..checkpoint import SummarizedDataset
     from ..evaluation import Evaluation
     from ..hub.card import add_results
 
     if "push_to_hub" in options:
-        evaluation = Evaluation(model, SummarizedDataset.read(data), embedder=options.get("embedder"))
+        evaluation = Evaluation(model, dataset, embedder=options.get("embedder"), **code_options(options))
         if evaluation.has_rows_to_test:
             add_results(model, evaluation.measure(evaluation.predict()))
         push_model(model, options)

@@ -1,34 +1,27 @@
 """`dsg ablate`: the paper's Tables 3 to 5 over several seeds. It reads stored summaries and calls no LLM."""
 
-import json
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import FRAME_MODALITIES, SIMULATED_NOTICE
-from datasets_dsg.runtime.store import digest
-from modeling_dsg import DsgError
 
 from ..checkpoint import SummarizedDataset, estimate_scores
-from ..checkpoint.examples import Examples
 from ..spreadsheet import csv_text
 from ..training.job import TrainingJob
 from ..training.options import TrainOptions
-from ..training.partition import has_official_folds
 from .display import METRIC_TITLES, markdown_table, plain
+from .experiment import Experiment
 from .paper import ABLATIONS, TABLE_TITLES, Ablation, how_this_run_differs
 from .statistics import score_metrics
 from .tables import Cells
 
 METRICS = ("ccc", "mae", "rmse")
 TABLE_FILES = ("ablations.csv", "ablations.md")
-FITS = "fits"
 
 
 @dataclass(frozen=True)
@@ -48,64 +41,44 @@ class _Row:
 
 class AblationStudy:
     def __init__(self, dataset: SummarizedDataset, options: TrainOptions, split: str | None = None) -> None:
-        if split == "train" or (split and options.cv):
-            raise DsgError("Ablations are tested on --split validation or test, or else with --cv.")
-        self.manifest, self.official = dataset.manifest, has_official_folds(dataset.interviews)
-        self.job = TrainingJob(dataset, replace(options, recipe="paper"))
-        folds, processor, split = self.job.partition.folds, self.job.processor, split or "test"
-        self.tested_on = f"the {split} split"
-        if folds:
-            self.tested_on = "the official folds" if self.official else f"{len(folds)}-fold cross-validation"
-            self.divisions = [(self.job.examples.where(~rows), self.job.examples.where(rows)) for rows in folds]
-        elif interviews := [own for own in dataset.interviews if own.split == split and own.score is not None]:
-            tested = Examples.encode(interviews, processor)
-            self.divisions = [(self.job.examples, tested)]
-        else:
-            raise DsgError(f"The dataset has no labelled rows in {self.tested_on}. Use another --split, or --cv 5.")
-        self.absent = [name for name in FRAME_MODALITIES if not processor.feature_names[name]]
+        self.experiment = Experiment(dataset, options, split)
+        self.job, self.manifest = self.experiment.job, dataset.manifest
+        self.absent = [name for name in FRAME_MODALITIES if not self.job.processor.feature_names[name]]
 
     def _can_run(self, ablation: Ablation) -> bool:
         """A row of Table 3 that names a modality needs it. The full model takes whatever there is."""
         needs_absent = any(ablation.changes.get(f"use_{name}", True) for name in self.absent)
         return not (ablation.table == 3 and ablation.changes and needs_absent)
 
-    def run(self, folder: Path, seeds: Sequence[int], tables: Sequence[int] = tuple(TABLE_TITLES)) -> str:
+    def run(self, folder: Path, seeds: Sequence[int], tables: Sequence[int] | None = None) -> str:
         """Write ablations.md and ablations.csv, and return the Markdown. Finished fits are kept in the folder."""
+        # Table 4 switches off parts of DSG's network, which another has only if it reads those switches.
+        tables = tables or [table for table in TABLE_TITLES if table != 4 or not self.job.architecture]
         rows = [_Row(ablation, []) for ablation in ABLATIONS if ablation.table in tables]
         fits = [(row, seed) for row in rows if self._can_run(row.ablation) for seed in seeds]
-        out, is_main = OutputFolder(folder), self.job.accelerator.is_main_process
-        out.check(TABLE_FILES, self.manifest.origin)
-        with out if is_main else nullcontext():
+        is_main = self.experiment.is_main_process
+        with self.experiment.writing(folder, TABLE_FILES) as out:
             for row, seed in tqdm(fits, "Ablating", unit="fit", smoothing=0, disable=not is_main):
-                row.results.append(self._kept_result(row.ablation, seed, out))
+                result = partial(self.result, row.ablation, seed)
+                row.results.append(self.experiment.kept(out, self._job(row.ablation, seed), "ablation", result))
             markdown = "\n\n".join(self._paragraphs(rows, len(seeds))) + "\n"
             if is_main:
                 for name, text in zip(TABLE_FILES, (csv_text(list(map(self._cells, rows))), markdown), strict=True):
                     out.write(name, text, self.manifest.origin)
         return markdown
 
-    def _kept_result(self, ablation: Ablation, seed: int, out: OutputFolder) -> dict[str, float]:
-        key = digest(self.job.digest, self.manifest.splits, ablation.changes, seed, self.tested_on)
-        name, work = f"{FITS}/{key}.json", out.path / FITS / key
-        self.job.accelerator.wait_for_everyone()
-        # Read anew, since only the main process writes.
-        if OutputFolder(out.path).is_intact(name):
-            return json.loads((out.path / name).read_bytes())
-        result = self.result(ablation, seed, work)
-        self.job.accelerator.wait_for_everyone()
-        if self.job.accelerator.is_main_process:
-            out.write(name, json.dumps(result))
-            shutil.rmtree(work, ignore_errors=True)
-        return result
+    def _job(self, ablation: Ablation, seed: int) -> TrainingJob:
+        return self.job.varied(seed=seed, config=self.job.options.config | {"stages": ["score"]} | ablation.changes)
 
     def result(self, ablation: Ablation, seed: int, work: Path | None = None) -> dict[str, float]:
         """An interrupted fit resumes from `work`."""
-        pairs = []
-        for fold, (fitted, tested) in enumerate(self.divisions, 1):
-            model = self.job.fit(fitted, {"stages": ["score"]} | ablation.changes, seed, work, f"fold-{fold}/")
-            pairs.append(np.stack([estimate_scores(model, tested), tested.scores]))
-        measured = [score_metrics(*pair) for pair in (pairs if self.official else [np.hstack(pairs)])]
-        return {metric: float(np.mean([own[metric] for own in measured])) for metric in METRICS}
+        job, pairs = self._job(ablation, seed), []
+        for fold, division in enumerate(self.experiment.divisions, 1):
+            label = f"{ablation.name}/fold-{fold}/seed-{seed}/"
+            fit = job.new_fit(division.fitted, self.experiment.curves, work and work / str(fold), label)
+            pairs.append(np.stack([estimate_scores(fit.run().model, division.tested), division.tested.scores]))
+        measured = [score_metrics(*pair) for pair in (pairs if self.experiment.official else [np.hstack(pairs)])]
+        return {metric: float(np.mean([figures[metric] for figures in measured])) for metric in METRICS}
 
     def _cells(self, row: _Row) -> Cells:
         cells: Cells = {"table": row.ablation.table, "row": row.ablation.name, "seeds": len(row.results)}
@@ -116,11 +89,13 @@ class AblationStudy:
         return cells | {f"paper_{metric}": value for metric, value in published.items()}
 
     def _paragraphs(self, rows: Sequence[_Row], seeds: int) -> Iterator[str]:
-        people = len({person for _, tested in self.divisions for person in tested.persons})
+        experiment, recipe = self.experiment, self.job.options.recipe
+        network = f" with the architecture {plain(self.job.architecture_name)}" if self.job.architecture else ""
         if self.manifest.simulated:
             yield SIMULATED_NOTICE
         yield (
-            f"The paper's recipe, {self.job.recipe.epochs} epochs, tested on {self.tested_on} ({people} people). "
+            f"The recipe `{recipe}`{network}, {self.job.recipe.epochs} epochs, tested on {experiment.tested_on} "
+            f"({experiment.people} people). "
             f"Figures are the mean ± the standard deviation over {seeds} seeds, which leaves out the larger "
             "uncertainty of who was tested."
         )
@@ -139,4 +114,4 @@ class AblationStudy:
         if quoted:
             llm, embedder = self.job.processor.summarized_by["llm"]["name"], self.job.processor.embedder["name"]
             differs = how_this_run_differs(plain(llm), plain(embedder))
-            yield f"The paper's columns are its own figures on its test set, and were not measured here. {differs}"
+            yield f"The paper's columns are its figures on its test set, and were not measured here. {differs}"

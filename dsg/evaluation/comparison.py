@@ -18,7 +18,7 @@ from ..spreadsheet import csv_text
 from .display import BRACKETS, markdown_table, measures_table, plain, tasks_of
 from .files import PREDICTIONS_FILE
 from .predicted import column
-from .results import Measures, Results, read_results
+from .results import METRICS_FILE, Measures, Results, read_results
 from .sample import Resamples, Sample
 from .tables import Cells
 
@@ -59,12 +59,21 @@ class _Run:
             raise DsgError(f"{path} no longer matches metrics.json. Make both again with dsg run or dsg evaluate.")
         if not rows_by_id:
             raise DsgError(f"{folder} tested no labelled interview, so it has nothing to compare. Leave it out.")
+        record = OutputFolder(folder)
+        if edited := [
+            name for name in (PREDICTIONS_FILE, METRICS_FILE) if name in record and not record.is_intact(name)
+        ]:
+            raise DsgError(
+                f"{Path(folder, edited[0])} was changed after DSG wrote it. Make it again with dsg run or dsg evaluate."
+            )
         return cls(str(folder), results, rows_by_id)
 
     def resamples(self, sample: Sample, ids: Sequence[str]) -> Resamples:
         rows = self.rows(ids)
-        chances = column(row.p_positive for row in rows)
-        return sample.metrics(column(row.prediction for row in rows), chances if np.isfinite(chances).all() else None)
+        probabilities = column(row.p_positive for row in rows)
+        return sample.metrics(
+            column(row.prediction for row in rows), probabilities if np.isfinite(probabilities).all() else None
+        )
 
     def rows(self, ids: Sequence[str]) -> list[_Tested]:
         return [row for name in ids for row in self.rows_by_id[name]]
@@ -116,7 +125,7 @@ class Comparison:
         )
         resamples = {run.name: run.resamples(sample, self.ids) for run in self._runs}
         self.people = sample.people
-        self.metrics: dict[str, Measures] = {name: sample.measures(own) for name, own in resamples.items()}
+        self.metrics: dict[str, Measures] = {name: sample.measures(values) for name, values in resamples.items()}
         self.differences = {run.name: sample.differences(resamples[run.name], resamples[first.name]) for run in others}
 
     def describe(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datasets_dsg.record import SIMULATED_NOTICE
 from modeling_dsg.scales import Scale
 
+from ..baselines import DSG
 from ..checkpoint import BASELINE_TITLES, PART_TITLES
 from .paper import HEADLINES, ZERO_SHOT, how_this_run_differs
 from .results import Change, Measure, Measures, Results
@@ -59,10 +60,11 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def figure(measure: Measure | None) -> str:
+def figure(measure: Measure | None, places: int = 2) -> str:
     if measure is None or measure.value is None:
         return "n/a"
-    return f"{measure.value:z.2f}" + ("" if measure.low is None else f" [{measure.low:z.2f}, {measure.high:z.2f}]")
+    interval = "" if measure.low is None else f" [{measure.low:z.{places}f}, {measure.high:z.{places}f}]"
+    return f"{measure.value:z.{places}f}{interval}"
 
 
 def tasks_of(scale: Scale) -> dict[str, tuple[str, ...]]:
@@ -76,7 +78,9 @@ def measures_table(title: str, names: Sequence[str], rows: Mapping[str, Measures
 
 
 def _groups_table(title: str, names: Sequence[str], groups: Sequence[_Group]) -> str:
-    lines = [[plain(label), str(people), *(figure(own.get(name)) for name in names)] for label, people, own in groups]
+    lines = [
+        [plain(label), str(people), *(figure(figures.get(name)) for name in names)] for label, people, figures in groups
+    ]
     return markdown_table([[title, "People", *(_TITLES[name] for name in names)], *lines])
 
 
@@ -120,6 +124,11 @@ def _cautions(results: Results) -> Iterator[str]:
     if results.no_score_reasons:
         counts = ", ".join(f"{reason.replace('_', ' ')}: {count}" for reason, count in results.no_score_reasons.items())
         yield f"The figures count every estimate, also those that a report withholds as unreliable ({counts})."
+    if lacking := results.missing_inputs.get("findings"):
+        yield (
+            f"{counted(lacking, 'interview')} had no findings from the finder that the model was trained with, and "
+            "were scored without findings. Train the model again to use today's finder."
+        )
     if results.sized_the_interval:
         yield (
             f"{results.sized_the_interval} of these interviews sized the model's interval, so they are left out of "
@@ -129,14 +138,15 @@ def _cautions(results: Results) -> Iterator[str]:
 
 def _task_tables(results: Results) -> Iterator[str]:
     titles = BASELINE_TITLES | PART_TITLES
+    system = "DSG" if results.architecture == DSG else plain(results.architecture)
     for index, (task, names) in enumerate(tasks_of(results.outcome).items()):
-        rows = {"DSG": results.metrics}
+        rows = {system: results.metrics}
         if task == "Severity" and results.severity_stage:
             rows["Its severity stage"] = results.severity_stage
         others = results.baselines if index else results.baselines | results.parts
         rows |= {titles[name]: measures for name, measures in others.items()}
         if not index:
-            rows |= {f"DSG - {titles[name]}": results.differences[name] for name in others}
+            rows |= {f"{system} - {titles[name]}": results.differences[name] for name in others}
         yield measures_table(task, names, rows)
 
 
@@ -146,12 +156,12 @@ def _network_share(results: Results) -> str:
     text = f"{start} networks' share in the score (`network_share`) is {results.network_share:.2f}"
     if stages:
         text += f", and it is {' and '.join(stages)}"
-    return text + (". Linear models have the rest." if results.parts else ".")
+    return text + (". The linear model has the rest." if results.parts else ".")
 
 
 def _group_tables(results: Results, smallest_group: int) -> Iterator[str]:
-    genders = [(name, own.people, own.metrics) for name, own in results.by_gender.items()]
-    bands = [(name, own.people, own.measures) for name, own in results.by_band.items()]
+    genders = [(name, group.people, group.metrics) for name, group in results.by_gender.items()]
+    bands = [(name, group.people, group.measures) for name, group in results.by_band.items()]
     by_gender = ("auroc", "sensitivity", "specificity") if results.outcome.is_binary else ("ccc", "mae", "sensitivity")
     tables: dict[str, tuple[Sequence[str], list[_Group]]] = {"Gender": ((*by_gender, "bias"), genders)}
     if bands:

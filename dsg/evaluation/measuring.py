@@ -21,20 +21,22 @@ class Measurement:
 
     def __init__(self, labelled: Sequence[Predicted], scale: Scale, seed: int, average_folds: bool = False) -> None:
         self.labelled, self.scale, self.seed = labelled, scale, seed
-        self.predictions = [own.prediction for own in labelled]
-        persons, scores = [own.interview.person for own in labelled], column(own.interview.score for own in labelled)
-        self.sample = Sample.of(scale, persons, list(scores), seed, [own.fold for own in labelled if average_folds])
-        self.estimates = column(own.score for own in self.predictions)
-        chances = self.estimates if scale.is_binary else column(own.p_positive for own in self.predictions)
-        self.p_positive = chances if np.isfinite(chances).all() else None
+        self.predictions = [prediction.prediction for prediction in labelled]
+        persons, scores = [row.interview.person for row in labelled], column(row.interview.score for row in labelled)
+        self.sample = Sample.of(scale, persons, list(scores), seed, [row.fold for row in labelled if average_folds])
+        self.estimates = column(prediction.score for prediction in self.predictions)
+        probabilities = (
+            self.estimates if scale.is_binary else column(prediction.p_positive for prediction in self.predictions)
+        )
+        self.p_positive = probabilities if np.isfinite(probabilities).all() else None
 
-        low = column(None if own.sized_the_interval else own.prediction.low for own in labelled)
-        high = column(own.high for own in self.predictions)
+        low = column(None if row.sized_the_interval else row.prediction.low for row in labelled)
+        high = column(prediction.high for prediction in self.predictions)
         self.widths = high - low
         self.covered = np.where(np.isnan(low), np.nan, (low <= scores) & (scores <= high))
 
     def added_to(self, results: Results) -> Results:
-        genders = np.array([own.interview.gender or "" for own in self.labelled])
+        genders = np.array([row.interview.gender or "" for row in self.labelled])
         true_bands, names = self.scale.band_index(self.sample.scores), self.scale.band_names
         bands = self.scale.band_index(self.scale.rounded(self.estimates))
         by_band = {name: self.sample.within(true_bands == band) for band, name in enumerate(names)}
@@ -45,9 +47,9 @@ class Measurement:
                 for gender in sorted(set(genders.tolist()) - {""})
             },
             "by_band": {
-                name: BandErrors(people=own.people, **self._errors(own))
-                for name, own in by_band.items()
-                if own.people and not self.scale.is_binary
+                name: BandErrors(people=band.people, **self._errors(band))
+                for name, band in by_band.items()
+                if band.people and not self.scale.is_binary
             },
             "confusion": statistics.confusion(true_bands, bands, len(names), self.sample.weights[:1])[0].tolist(),
             "calibration": self._calibration(),
@@ -65,8 +67,10 @@ class Measurement:
 
     def _performance(self, sample: Sample) -> Performance:
         model, first = sample.metrics(self.estimates, self.p_positive), self.predictions[0]
-        baselines = {name: column(own.baselines[name] for own in self.predictions) for name in first.baselines}
-        parts = {name: column(own.parts[name] for own in self.predictions) for name in first.parts}
+        baselines = {
+            name: column(prediction.baselines[name] for prediction in self.predictions) for name in first.baselines
+        }
+        parts = {name: column(prediction.parts[name] for prediction in self.predictions) for name in first.parts}
         others = {name: sample.metrics(estimates) for name, estimates in (baselines | parts).items()}
         errors = self._errors(sample)
         more = (
@@ -81,8 +85,12 @@ class Measurement:
         )
 
     def _severity_stage(self) -> Measures:
-        chances = [list(own.band_probabilities.values()) for own in self.predictions if own.band_probabilities]
-        return self.sample.measures(self.sample.severity(np.argmax(chances, 1))) if chances else {}
+        probabilities = [
+            list(prediction.band_probabilities.values())
+            for prediction in self.predictions
+            if prediction.band_probabilities
+        ]
+        return self.sample.measures(self.sample.severity(np.argmax(probabilities, 1))) if probabilities else {}
 
     def _calibration(self) -> dict[str, list[CalibrationGroup]]:
         groups, scores = {}, self.sample.scores

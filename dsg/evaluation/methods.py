@@ -45,15 +45,15 @@ def methods_page(
     dataset: SummarizedDataset,
     labelled: Sequence[Predicted],
     results: Results,
-    is_own_data: bool,
+    is_training_source: bool,
 ) -> str:
     manifest, scale = dataset.manifest, checkpoint.scale
     # With cross-validation, it is the folds' models that were measured.
     record = labelled[0].checkpoint.record
-    tested = list({own.interview.id: own.interview for own in labelled}.values())
-    splits = {split: [own for own in dataset.interviews if own.split == split] for split in manifest.splits}
-    found_by = Counter(own.findings.found_by for own in tested if own.findings)
-    trained_people = [own.checkpoint.record.population.people for own in labelled]
+    tested = list({row.interview.id: row.interview for row in labelled}.values())
+    splits = {split: dataset.in_split(split) for split in manifest.splits}
+    found_by = Counter(interview.findings.found_by for interview in tested if interview.findings)
+    trained_people = [row.checkpoint.record.population.people for row in labelled]
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"plain": plain, "counted": counted, "settings": describe_settings}
     return environment.from_string((files(__package__) / "methods.md").read_text("utf-8")).render(
@@ -63,24 +63,24 @@ def methods_page(
         config=checkpoint.model.config,
         processor=checkpoint.processor,
         results=results,
-        is_own_data=is_own_data,
+        is_training_source=is_training_source,
         trained_people=" to ".join(map(str, sorted({min(trained_people), max(trained_people)}))),
         trained_on=population_title(record.corpus, record.simulated),
         tested_in=population_title(manifest.corpus, manifest.simulated),
         interviews=dataset.interviews,
-        people=len({own.person for own in dataset.interviews}),
-        repaired=sum(bool(own.repairs) for own in dataset.interviews),
+        people=len({interview.person for interview in dataset.interviews}),
+        repaired=sum(bool(interview.repairs) for interview in dataset.interviews),
         tested=len(tested),
-        positive=int(scale.is_positive(column(own.score for own in tested)).sum()),
+        positive=int(scale.is_positive(column(interview.score for interview in tested)).sum()),
         participants=_participants(
-            {name.capitalize(): own for name, own in splits.items()} | {"Tested": tested}, scale
+            {name.capitalize(): interviews for name, interviews in splits.items()} | {"Tested": tested}, scale
         ),
         finders=[(json.loads(finder), count) for finder, count in found_by.most_common()],
         comparators=[(BASELINE_TITLES | PART_TITLES)[name] for name in results.differences],
         resamples=BOOTSTRAP_SAMPLES,
         fewest_for_interval=FEWEST_FOR_INTERVAL,
         performance=describe_results(results, FEWEST_FOR_INTERVAL),
-        versions=", ".join(_versions()),
+        versions=", ".join(library_versions()),
         # Indented as code, so that markup in a prompt stays text.
         prompts=textwrap.indent(
             json.dumps(checkpoint.processor.summarized_by["prompts"], indent=1, ensure_ascii=False), "    "
@@ -88,7 +88,7 @@ def methods_page(
     )
 
 
-def _versions() -> Iterator[str]:
+def library_versions() -> Iterator[str]:
     yield f"Python {platform.python_version()}"
     for library in LIBRARIES:
         try:
@@ -98,27 +98,32 @@ def _versions() -> Iterator[str]:
 
 
 def _participants(groups: Mapping[str, Sequence[Interview]], scale: Scale) -> str:
-    genders = sorted({own.gender or "" for interviews in groups.values() for own in interviews})
+    genders = sorted({interview.gender or "" for interviews in groups.values() for interview in interviews})
     columns = [_characteristics(interviews, scale, genders) for interviews in groups.values()]
     return markdown_table(
-        [["", *groups], *([plain(name), *(str(own[name]) for own in columns)] for name in columns[0])]
+        [["", *groups], *([plain(name), *(str(cells[name]) for cells in columns)] for name in columns[0])]
     )
 
 
 def _characteristics(interviews: Sequence[Interview], scale: Scale, genders: Sequence[str]) -> dict[str, object]:
-    scores = [own.score for own in interviews if own.score is not None]
-    bands, given = Counter(scale.band_index(scores)), Counter(own.gender or "" for own in interviews)
+    scores = [interview.score for interview in interviews if interview.score is not None]
+    bands, given = Counter(scale.band_index(scores)), Counter(interview.gender or "" for interview in interviews)
     severity = {f"{scale.title}, mean (SD)": _mean_and_spread(scores)}
     severity |= {f"Band: {name}": str(bands[band]) for band, name in enumerate(scale.band_names)}
     return {
-        "People": len({own.person for own in interviews}),
+        "People": len({interview.person for interview in interviews}),
         "Interviews": len(interviews),
         "Without a label": len(interviews) - len(scores),
         "Positive": scale.is_positive(scores).sum(),
         **({} if scale.is_binary else severity),
         **{f"Gender: {gender or 'not given'}": given[gender] for gender in genders},
-        "Participant's words, mean (SD)": _mean_and_spread([count_words(" ".join(own.texts)) for own in interviews]),
-        **{f"Without {m}": sum(not len(getattr(own, m).values) for own in interviews) for m in FRAME_MODALITIES},
+        "Participant's words, mean (SD)": _mean_and_spread(
+            [count_words(" ".join(interview.texts)) for interview in interviews]
+        ),
+        **{
+            f"Without {m}": sum(not len(getattr(interview, m).values) for interview in interviews)
+            for m in FRAME_MODALITIES
+        },
         "With masked summaries": sum(map(has_masked_summaries, interviews)),
     }
 

@@ -22,17 +22,17 @@ def is_same_source(record: TrainingRecord, manifest: Manifest) -> bool:
 
 def _seen(checkpoint: Checkpoint, dataset: SummarizedDataset) -> Iterator[tuple[Interview, Role | None]]:
     record, manifest = checkpoint.record, dataset.manifest
-    # A corpus may hold another's people, in transcripts of its own.
+    # A corpus may hold another's people, transcribed anew.
     shared_ids = set(map(str, BUILDERS[manifest.corpus].shared_ids.get(record.corpus, ())))
     for interview in dataset.interviews:
         yield interview, "trained" if interview.id in shared_ids else checkpoint.role_of(interview)
     # Whole splits are known also to a downloaded model, and after their interviews were redacted or transcribed anew.
     only_calibrates = not checkpoint.model.config.use_blend and not record.cv
     for split in manifest.splits:
-        interviews = [own for own in dataset.interviews if own.split == split]
-        own_digest = people_digest(interviews)
+        interviews = dataset.in_split(split)
+        split_digest = people_digest(interviews)
         for used, used_digest in record.data.people_digests.items():
-            if used_digest == own_digest or (used == split and is_same_source(record, manifest)):
+            if used_digest == split_digest or (used == split and is_same_source(record, manifest)):
                 role: Role = "calibrated" if used == "validation" and only_calibrates else "trained"
                 yield from ((interview, role) for interview in interviews)
 

@@ -1,11 +1,34 @@
-"""The paper's experiments and its own figures (Teng et al., arXiv:2604.11334). None was measured here."""
+"""The paper's experiments and its figures (Teng et al., arXiv:2604.11334). None was measured here."""
 
 from dataclasses import dataclass
 from typing import Any
 
-# Tables 1 and 2.
-HEADLINES = {"edaic": {"ccc": 0.717, "mae": 3.32}, "cmdc": {"rmse": 3.81, "mae": 2.79}}
-ZERO_SHOT = {"edaic": {"ccc": 0.698, "mae": 3.67}}
+# Tables 1 and 2, on each corpus's test set.
+PUBLISHED = {
+    "edaic": {
+        "AVEC2019 Baseline": {"ccc": 0.111, "mae": 6.37},
+        "AFT": {"ccc": 0.443, "mae": 5.66},
+        "Wu et al.": {"ccc": 0.451, "mae": 5.44},
+        "Teng et al.": {"ccc": 0.466, "mae": 5.21},
+        "TensorFormer": {"ccc": 0.493, "mae": 5.13},
+        "MIMRL": {"ccc": 0.580, "mae": 4.36},
+        "CubeMLP": {"ccc": 0.583, "mae": 4.37},
+        "Van Steijn et al.": {"ccc": 0.62},
+        "Yuan et al.": {"ccc": 0.676, "mae": 3.98},
+        "EP": {"ccc": 0.688, "mae": 3.89},
+        "GPT-o3 zero shot": {"ccc": 0.698, "mae": 3.67},
+        "The paper's system": {"ccc": 0.717, "mae": 3.32},
+    },
+    "cmdc": {
+        "Bi-LSTM": {"rmse": 5.67, "mae": 4.55},
+        "MulT": {"rmse": 5.61, "mae": 4.32},
+        "PIE": {"rmse": 5.56, "mae": 4.58},
+        "The paper's system": {"rmse": 3.81, "mae": 2.79},
+    },
+}
+TABLE_NUMBERS = {"edaic": 1, "cmdc": 2}
+HEADLINES = {corpus: rows["The paper's system"] for corpus, rows in PUBLISHED.items()}
+ZERO_SHOT = {"edaic": PUBLISHED["edaic"]["GPT-o3 zero shot"]}
 TABLE_TITLES = {3: "Modalities", 4: "Fusion modules", 5: "The summary that guides the score"}
 
 

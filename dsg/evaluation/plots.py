@@ -74,8 +74,8 @@ def _points(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
 def _scatter(labelled: Sequence[Predicted], scale: Scale) -> Figure:
     figure, (axes,) = _panels()
     scores, estimates = (
-        column(own.interview.score for own in labelled),
-        column(own.prediction.score for own in labelled),
+        column(row.interview.score for row in labelled),
+        column(row.prediction.score for row in labelled),
     )
     # Estimates from here on round to a positive score.
     threshold = scale.cutoff - 0.5 * 10**-scale.decimals
@@ -127,7 +127,7 @@ def _calibration(results: Results) -> Figure:
 
 def _groups(axes: Axes, groups: Sequence[CalibrationGroup]) -> None:
     predicted = [group.predicted for group in groups]
-    value, low, high = (column(getattr(own.observed, name) for own in groups) for name in ("value", "low", "high"))
+    value, low, high = (column(getattr(group.observed, name) for group in groups) for name in ("value", "low", "high"))
     axes.vlines(predicted, low, high, color=INK, linewidth=1)
     axes.plot(predicted, value, color=INK, marker="o", markersize=4, linewidth=0.8)
 

@@ -43,8 +43,8 @@ class VisitPair:
 
 def visit_pairs(labelled: Sequence[Predicted]) -> list[VisitPair]:
     """Each numbered visit with the person's next, as one model estimated them."""
-    visits = [own for own in labelled if own.interview.visit_number]
-    visits.sort(key=lambda own: (own.fold or 0, own.interview.person, own.interview.visit_number))
+    visits = [row for row in labelled if row.interview.visit_number]
+    visits.sort(key=lambda row: (row.fold or 0, row.interview.person, row.interview.visit_number))
     return [
         VisitPair(earlier, later)
         for earlier, later in pairwise(visits)

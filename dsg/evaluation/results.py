@@ -91,6 +91,9 @@ class Results(Performance, _Setting):
 
     scale_definition: dict[str, Any] | None = None
     recipe: str = ""
+    architecture: str = "dsg"
+    # For each input of the model, the tested interviews that were scored without it.
+    missing_inputs: dict[str, int] = {}
     # 0 without cross-validation. With it, the networks' shares are the means of the folds'.
     folds: int = 0
     network_share: float | None = None
@@ -101,7 +104,7 @@ class Results(Performance, _Setting):
     overlap_checked: bool = True
     # The tested interviews that sized the model's interval. They are left out of its coverage and width.
     sized_the_interval: int = 0
-    # The severity stage's own likeliest band. All else takes the band of the score, as reports do.
+    # The severity stage's likeliest band. All else takes the band of the score, as reports do.
     severity_stage: Measures = {}
     by_gender: dict[str, Performance] = {}
     by_band: dict[str, BandErrors] = {}

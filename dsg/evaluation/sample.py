@@ -36,7 +36,7 @@ class Sample:
     def of(
         cls, scale: Scale, persons: Sequence[str], scores: Sequence[float], seed: int, folds: Sequence[object] = ()
     ) -> "Sample":
-        """With `folds`, one for each row, a metric is the mean of the folds' own."""
+        """With `folds`, one for each row, a metric is averaged over the folds."""
         by_fold = [np.flatnonzero(np.array(folds) == fold) for fold in dict.fromkeys(folds)]
         weights = statistics.bootstrap_weights(persons, seed)
         return cls(scale, np.array(persons), np.array(scores, float), weights, by_fold or [np.arange(len(scores))])
@@ -63,12 +63,14 @@ class Sample:
     def metrics(self, estimates: Floats, p_positive: Floats | None = None) -> Resamples:
         """Those that suit the scale. Without a probability, the score that a report would show decides."""
         scale, shown = self.scale, self.scale.rounded(estimates)
-        chances = estimates if scale.is_binary else p_positive
-        positive = scale.is_positive(shown) if scale.is_binary or chances is None else chances > 0.5
-        ranking, truth = estimates if chances is None else chances, scale.is_positive(self.scores)
+        probabilities = estimates if scale.is_binary else p_positive
+        positive = scale.is_positive(shown) if scale.is_binary or probabilities is None else probabilities > 0.5
+        ranking, truth = estimates if probabilities is None else probabilities, scale.is_positive(self.scores)
 
         def screening(rows: Indices, weights: Floats) -> Resamples:
-            brier = {} if chances is None else {"brier": weighted_mean((chances - truth)[rows] ** 2, weights)}
+            brier = (
+                {} if probabilities is None else {"brier": weighted_mean((probabilities - truth)[rows] ** 2, weights)}
+            )
             return statistics.screening_metrics(positive[rows], ranking[rows], truth[rows], weights) | brier
 
         if scale.is_binary:

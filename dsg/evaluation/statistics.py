@@ -46,7 +46,7 @@ def score_metrics(estimates: ArrayLike, scores: ArrayLike, weights: Floats | Non
 def calibration_slope(estimates: Floats, scores: Floats, weights: Floats) -> Floats:
     """Of the scores on the estimates. Below 1, the estimates spread wider than they should."""
     mean_x, mean_y, xx, xy = (
-        weighted_mean(own, weights) for own in (estimates, scores, estimates**2, estimates * scores)
+        weighted_mean(values, weights) for values in (estimates, scores, estimates**2, estimates * scores)
     )
     return _ratio(xy - mean_x * mean_y, xx - mean_x**2)
 

@@ -15,7 +15,7 @@ MODEL = "dsg"
 
 def prediction_row(predicted: Predicted, findings: Findings) -> Cells:
     interview, prediction = predicted.interview, predicted.prediction
-    chances = {name.replace(" ", "_"): chance for name, chance in (prediction.band_probabilities or {}).items()}
+    probabilities = {name.replace(" ", "_"): value for name, value in (prediction.band_probabilities or {}).items()}
     return {
         "id": interview.id,
         "split": interview.split,
@@ -27,7 +27,7 @@ def prediction_row(predicted: Predicted, findings: Findings) -> Cells:
         "band": prediction.band,
         "p_positive": prediction.p_positive,
         # A user's scale may have a band called "positive".
-        **{f"p_{'band_positive' if name == 'positive' else name}": chance for name, chance in chances.items()},
+        **{f"p_{'band_positive' if name == 'positive' else name}": value for name, value in probabilities.items()},
         **{f"baseline_{name}": estimate for name, estimate in prediction.baselines.items()},
         "person": interview.person,
         "fold": predicted.fold,
@@ -51,7 +51,7 @@ def item_rows(interview: Interview, findings: Findings, scale: Scale) -> Iterato
     # Another questionnaire's item of the same name asks something else.
     answers = dict(zip(scale.items, interview.item_scores, strict=False)) if set(scale.items) <= set(ITEMS) else {}
     ratings = dict(zip(ITEMS, interview.summaries.item_probabilities if interview.summaries else (), strict=False))
-    chances = dict(zip(ITEMS, findings.item_chances, strict=False))
+    probabilities = dict(zip(ITEMS, findings.item_chances, strict=False))
     for item in ITEMS:
         yield {
             "id": interview.id,
@@ -61,8 +61,8 @@ def item_rows(interview: Interview, findings: Findings, scale: Scale) -> Iterato
             "split": interview.split,
             "item": item,
             "status": findings.status(item),
-            "p_reported": chances.get(item),
-            "in_the_past": any(own.status == "reported" for own in findings.earlier(item)),
+            "p_reported": probabilities.get(item),
+            "in_the_past": any(finding.status == "reported" for finding in findings.earlier(item)),
             "llm_rating": _expected_rating(ratings[item]) if item in ratings else None,
             "item_score": answers.get(item),
             "simulated": interview.simulated,

@@ -17,7 +17,7 @@ from modeling_dsg.processing_dsg import PROCESSOR_FILE
 
 from ..checkpoint import TrainingRecord
 from ..evaluation.display import METRIC_TITLES, counted, describe_results, plain
-from ..evaluation.methods import describe_settings, population_title
+from ..evaluation.methods import population_title
 from ..evaluation.results import Results
 
 # The figures of a smaller group could give away a member's score.
@@ -66,7 +66,6 @@ def new_card(folder: Path) -> str:
         model_line=MODEL_PLACEHOLDER,
         plain=plain,
         counted=counted,
-        describe_settings=describe_settings,
     )
     return f"{card}\n"
 
@@ -109,7 +108,7 @@ def _read_card(path: Path) -> ModelCard:
 
 
 def _with_results(card: ModelCard, results: Results) -> str:
-    others = [own for own in card.data.get("eval_results") or () if not _is_ours(own, results)]
+    others = [result for result in card.data.get("eval_results") or () if not _is_ours(result, results)]
     card.data["eval_results"] = [*others, *_eval_results(results)] or None
     card.data["model_name"] = card.data.get("model_name") or _name(results.corpus, results.simulated)
     paragraphs = describe_results(results, SMALLEST_GROUP).split("\n\n")

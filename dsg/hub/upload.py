@@ -10,15 +10,18 @@ import httpx2
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import HFValidationError, OfflineModeIsEnabled, RepositoryNotFoundError
 from safetensors import SafetensorError
+from safetensors.torch import load_file
+from transformers.dynamic_module_utils import get_relative_import_files
 
-import modeling_dsg
 from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.folder import CARD, find_manifest, read_dataset
 from datasets_dsg.manifest import Manifest
 from datasets_dsg.runtime.store import cache_folder
-from modeling_dsg import DsgError, DsgModel
+from modeling_dsg import DsgConfig, DsgError
+from modeling_dsg.saving import digest_of_weights
 
 from ..checkpoint import MODEL_FILES, locate, read_record
+from ..checkpoint.folder import network_files
 from .card import MODEL_PLACEHOLDER, new_card
 
 
@@ -66,12 +69,17 @@ def _dataset_files(manifest: Manifest, folder: Path, public: bool, real_data: bo
 
 
 def _model_files(folder: Path) -> list[str]:
+    """No code from the folder is run to check it."""
+    config = DsgConfig.from_pretrained(locate(folder))
     try:
-        DsgModel.from_pretrained(locate(folder))
+        weights = load_file(folder / "model.safetensors")
     except SafetensorError:
         raise DsgError(f"{folder}: the weights are damaged. Copy or train the model again.") from None
-    code = [path.name for path in Path(modeling_dsg.__file__).parent.glob("*.py") if (folder / path.name).exists()]
-    return [*MODEL_FILES, *code]
+    if config.weights_digest not in (None, digest_of_weights(weights)):
+        raise DsgError(f"{folder}: these are not the weights that config.json describes. Copy or train it again.")
+    entries = [folder / "modeling_dsg.py", folder / "processing_dsg.py"]
+    code = {Path(path).name for entry in entries for path in (entry, *get_relative_import_files(entry))}
+    return [*MODEL_FILES, *sorted(code), *network_files(folder)]
 
 
 def push(folder: str | Path, repo_id: str, public: bool = False, real_data: bool = False) -> str:
@@ -88,7 +96,7 @@ def push(folder: str | Path, repo_id: str, public: bool = False, real_data: bool
     repo_id = open_repository(repo_id, repo_type, public)
     with tempfile.TemporaryDirectory(dir=cache_folder()) as staged, _hub_errors(repo_id):
         for name in names:
-            Path(staged, name).parent.mkdir(exist_ok=True)
+            Path(staged, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(folder / name, Path(staged, name))
         Path(staged, CARD).write_bytes(card.replace(MODEL_PLACEHOLDER.encode(), f'MODEL = "{repo_id}"'.encode()))
         HfApi().upload_folder(repo_id=repo_id, repo_type=repo_type, folder_path=staged, delete_patterns=outdated)

@@ -16,7 +16,9 @@ from .partition import Partition
 def load_start(options: TrainOptions, manifest: Manifest, partition: Partition) -> Checkpoint:
     """The model that `--from` names, if these interviews can adapt it and size its interval honestly."""
     name, interviews = str(options.start), partition.interviews
-    start = Checkpoint.load(name, options.embedder or None, options.revision)
+    start = Checkpoint.load(
+        name, options.embedder or None, options.revision, options.architecture, options.trust_remote_code
+    )
     if start.scale != (scale := get_scale(manifest.scale)):
         raise DsgError(f"{name} estimates {start.scale.title}, but the dataset has {scale.title}. Leave --from out.")
     if start.record.simulated != manifest.simulated:
@@ -29,7 +31,7 @@ def load_start(options: TrainOptions, manifest: Manifest, partition: Partition) 
         )
     seen = sum(start.role_of(interview) == "trained" for interview in interviews)
     # A model that was downloaded knows its people only a whole split at a time.
-    splits = {people_digest([own for own in interviews if own.split == split]) for split in SPLITS}
+    splits = {people_digest([interview for interview in interviews if interview.split == split]) for split in SPLITS}
     if seen or splits & set(start.record.data.people_digests.values()):
         raise DsgError(
             f"{name} was trained on {seen or 'some'} of these interviews, so an interval sized on them would be too "
@@ -40,11 +42,12 @@ def load_start(options: TrainOptions, manifest: Manifest, partition: Partition) 
 
 def with_history(record: TrainingRecord, start: Checkpoint) -> TrainingRecord:
     earlier, population = start.record, record.population
-    people_digests = {f"{earlier.data.digest}/{split}": own for split, own in earlier.data.people_digests.items()}
+    people_digests = {f"{earlier.data.digest}/{split}": people for split, people in earlier.data.people_digests.items()}
     return replace(
         record,
         adapted_from=start.model.config.weights_digest,
         recipe=earlier.recipe,
+        architecture=earlier.architecture,
         features=earlier.features,
         caveat=" ".join(filter(None, dict.fromkeys([earlier.caveat, record.caveat]))),
         data=replace(record.data, people_digests=people_digests | record.data.people_digests),

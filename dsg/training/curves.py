@@ -1,12 +1,32 @@
-"""The tracker that keeps training curves in a local file."""
+"""Where each epoch's losses go: a local file, the user's trackers and the progress bar."""
 
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from accelerate import Accelerator
 from accelerate.tracking import GeneralTracker, on_main_process
+from tqdm.auto import tqdm
 
 CURVES = "curves.jsonl"
+
+
+@dataclass
+class Curves:
+    accelerator: Accelerator
+    bar: tqdm = field(default_factory=lambda: tqdm(disable=True))
+    # Epochs are counted on across networks, because W&B drops whatever is logged at an earlier step.
+    step: int = 0
+
+    def add(self, network: str, epoch: int, values: dict[str, float]) -> None:
+        named = {f"{network}/{name}": value for name, value in values.items()}
+        self.accelerator.log({"epoch": epoch} | named, step=self.step)
+        self.skip(1)
+
+    def skip(self, epochs: int) -> None:
+        self.step += epochs
+        self.bar.update(epochs)
 
 
 class CurvesFile(GeneralTracker):
@@ -24,7 +44,7 @@ class CurvesFile(GeneralTracker):
     @on_main_process
     def log(self, values: dict[str, Any], step: int | None = None, **_: Any) -> None:
         with self.path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"epoch": step} | values) + "\n")
+            file.write(json.dumps(values) + "\n")
 
     @on_main_process
     def finish(self) -> None:

@@ -61,9 +61,9 @@ def error_of_change(interviews: Sequence[Interview], estimates: Floats) -> tuple
     margin is too wide rather than too narrow.
     """
     held_out = sorted(
-        (own.person, own.visit_number, estimate - own.score)
-        for own, estimate in zip(interviews, estimates.tolist(), strict=True)
-        if own.score is not None and math.isfinite(estimate)
+        (visit.person, visit.visit_number, estimate - visit.score)
+        for visit, estimate in zip(interviews, estimates.tolist(), strict=True)
+        if visit.score is not None and math.isfinite(estimate)
     )
     changes = [(first[0], second[2] - first[2]) for first, second in pairwise(held_out) if first[0] == second[0]]
     returning = [person for person, _ in changes]

@@ -1,5 +1,7 @@
 """`dsg train`: from a summarised dataset to a model folder."""
 
+import copy
+import json
 import re
 import shutil
 from collections.abc import Iterator, Sequence
@@ -11,16 +13,17 @@ from typing import Any
 
 import numpy as np
 from accelerate import Accelerator
-from accelerate.tracking import get_available_trackers
+from datasets import DatasetDict
 from tqdm.auto import tqdm
 
 from datasets_dsg.outputs import RECORD, OutputFolder
 from datasets_dsg.runtime.devices import best_device, best_precision
 from datasets_dsg.runtime.embedding import free_embedders
 from datasets_dsg.runtime.store import digest
-from modeling_dsg import DsgConfig, DsgError, DsgModel, DsgProcessor
+from modeling_dsg import DsgConfig, DsgError, DsgModel
 from modeling_dsg.scales import get_scale
 
+from ..baselines import DSG, RIVALS
 from ..checkpoint import Checkpoint, SummarizedDataset, estimate_scores, fold_folder, people_digest, read_record
 from ..checkpoint.applicability import describe_population
 from ..checkpoint.baselines import Baselines
@@ -29,9 +32,10 @@ from ..checkpoint.folder import FOLDS, MODEL_FILES
 from ..checkpoint.linear import Floats
 from ..checkpoint.record import HeldOut, TrainingData, TrainingRecord
 from ..checkpoint.trained_interviews import TrainedInterviews
+from ..recipes import Recipe
 from .adapting import load_start, with_history
-from .components import check_architecture, new_accelerator, new_config, new_processor
-from .curves import CurvesFile
+from .components import check_config, code_digest, load_architecture, new_accelerator, new_config, new_processor
+from .curves import Curves, CurvesFile
 from .fitting import Fit, Fitted, Plan
 from .intervals import error_of_change
 from .loop import NetworkTrainer
@@ -39,47 +43,83 @@ from .options import TrainOptions
 from .partition import partition
 
 # Raise it when the same data and options would give another model.
-VERSION = 2
+VERSION = 3
 
 
 class TrainingJob:
-    """A training, known by a digest of everything that decides its result."""
+    """A training, known by a digest of everything that decides its result.
 
-    def __init__(
-        self, dataset: SummarizedDataset, options: TrainOptions, processor: DsgProcessor | None = None
-    ) -> None:
-        check_architecture(options.architecture)
+    Args:
+        like: A model whose processor and architecture to use, in place of those that the options name.
+    """
+
+    def __init__(self, dataset: SummarizedDataset, options: TrainOptions, like: Checkpoint | None = None) -> None:
         self.manifest, self.options, self.scale = dataset.manifest, options, get_scale(dataset.manifest.scale)
         self.partition = partition(dataset.interviews, self.manifest, options.cv)
         self.start = load_start(options, self.manifest, self.partition) if options.start else None
-        self.recipe = options.resolve(self.manifest.corpus, self.start.record if self.start else None)
+        like = self.start or like
+        self.architecture = like.model.architecture if like else load_architecture(options.architecture)
+        check_config(options.config, self.architecture)
         self.precision = options.mixed_precision or best_precision(best_device())
-        processor = self.start.processor if self.start else processor
-        self.processor = processor or new_processor(self.partition.interviews, options.embedder)
+        self.processor = like.processor if like else new_processor(self.partition.interviews, options.embedder)
         used = {interview.id for interview in self.partition.interviews}
         splits = sorted({interview.split for interview in dataset.interviews if interview.id in used})
         self.data = TrainingData(
             splits,
             digest([self.manifest.splits[split] for split in splits]),
-            {split: people_digest([own for own in dataset.interviews if own.split == split]) for split in splits},
+            {split: people_digest(dataset.in_split(split)) for split in splits},
             self.manifest.origin,
         )
-        self.digest = digest(
-            VERSION,
+
+    def varied(self, **changes: Any) -> "TrainingJob":
+        """The same data, with other options for the fit."""
+        job = copy.copy(self)
+        job.options = replace(self.options, **changes)
+        if "architecture" in changes:
+            job.architecture = load_architecture(job.options.architecture)
+        return job
+
+    @property
+    def recipe(self) -> Recipe:
+        start = self.start.record if self.start else None
+        network = self.architecture.network if self.architecture else None
+        return self.options.resolve(self.manifest.corpus, start, network)
+
+    @property
+    def architecture_name(self) -> str:
+        """Without the path to a user's file."""
+        name = self.options.architecture or DSG
+        return self.architecture.entry if self.architecture and name not in RIVALS else name
+
+    @property
+    def digest(self) -> str:
+        return digest(
+            [VERSION, code_digest(self.architecture)],
             [self.data.digest, self.data.people_digests, self.processor.embedder],
-            [asdict(self.recipe), options.seed, options.cv, self.precision],
+            [asdict(self.recipe), self.options.seed, self.options.cv, self.precision],
             self.start and self.start.model.config.weights_digest,
         )
+
+    @property
+    def hyperparameters(self) -> dict[str, object]:
+        """As trackers take them: flat, and with nothing of any person."""
+        settings = asdict(self.recipe)
+        settings |= {name: json.dumps(value) for name, value in settings.pop("architecture").items()}
+        return settings | {
+            "architecture": self.architecture_name,
+            "recipe": self.options.recipe,
+            "seed": self.options.seed,
+            "cv": self.options.cv or 0,
+            "precision": self.precision,
+            "embedder": self.processor.embedder["name"],
+            "llm": self.processor.summarized_by["llm"]["name"],
+        }
 
     @cached_property
     def examples(self) -> Examples:
         examples = Examples.encode(self.partition.interviews, self.processor)
         free_embedders()
         return examples
-
-    @cached_property
-    def accelerator(self) -> Accelerator:
-        return new_accelerator(self.precision)
 
     def is_done(self, out: Path) -> bool:
         """Whether this very model is there, and undamaged."""
@@ -91,23 +131,14 @@ class TrainingJob:
         same_splits = self.data.splits == record.data.splits
         return same_people and same_splits and (record.cv, record.folds) == (self.options.cv, len(self.partition.folds))
 
-    def fit(
-        self,
-        examples: Examples,
-        architecture: dict[str, Any],
-        seed: int,
-        folder: Path | None = None,
-        name: str = "",
-        intervals: bool = False,
-    ) -> DsgModel:
-        """One model for an experiment, with changes to the recipe's architecture. It resumes from `folder`."""
-        plan = Plan.make(self._config(architecture), examples, self.recipe, seed, intervals)
-        return Fit(plan, examples, NetworkTrainer(self.accelerator, self.recipe, seed, folder, name)).run().model
+    def new_fit(self, examples: Examples, curves: Curves, folder: Path | None = None, label: str = "") -> Fit:
+        """One model for an experiment, with no extra networks for an interval. It resumes from `folder`."""
+        plan = Plan.make(self._config(examples), examples, self.recipe, self.options.seed, intervals=False)
+        trainer = NetworkTrainer(curves, self.recipe, self.options.seed, folder, label=label)
+        return Fit(plan, examples, trainer, self.architecture)
 
-    def run(self, out: Path, trackers: Sequence[str] = ()) -> None:
+    def run(self, out: Path) -> None:
         """Train beside `out`, resuming what is there. Then replace the model's files in `out`, and no others."""
-        if missing := set(trackers) - set(map(str, get_available_trackers())):
-            raise DsgError(f"The tracker {missing.pop()} is not installed. Install it, or leave --report-to out.")
         if not self.options.is_complete:
             raise DsgError(
                 "This model was adapted from another, so its fit cannot be repeated from its folder. "
@@ -116,16 +147,16 @@ class TrainingJob:
         out = out.resolve()
         work = out.with_name(f"{out.name}.unfinished")
         staged = work / self.digest / "model"
-        accelerator = new_accelerator(self.precision, log_with=[CurvesFile(staged), *trackers], project_dir=out.parent)
+        accelerator = new_accelerator(self.precision, [CurvesFile(staged), *self.options.report_to], out.parent)
         with ExitStack() as locks:
             if accelerator.is_main_process:
                 folder = locks.enter_context(OutputFolder(out))
                 folder.check(MODEL_FILES)
             with accelerator.main_process_first():
-                config = self._config({})
+                config = self._config(self.examples)
                 work.mkdir(mode=0o700, exist_ok=True)
                 staged.mkdir(parents=True, exist_ok=True)
-            accelerator.init_trackers(f"{out.name}-curves")
+            accelerator.init_trackers(f"{out.name}-curves", self.hyperparameters)
             checkpoints = dict(self._checkpoints(config, accelerator, staged.with_name("checkpoints")))
             accelerator.wait_for_everyone()
             for tracker in accelerator.trackers:
@@ -134,12 +165,14 @@ class TrainingJob:
                 for fold, checkpoint in checkpoints.items():
                     checkpoint.save(fold_folder(staged, fold) if fold else staged)
                 written = folder.move_in(staged, key=self.digest)
-                folder.remove([name for name in folder.names() if name.startswith(f"{FOLDS}/") and name not in written])
+                earlier = [name for name in folder.names() if name.startswith(f"{FOLDS}/") or name.endswith(".py")]
+                folder.remove([name for name in earlier if name not in written])
                 _clear(work)
 
-    def _config(self, changes: dict[str, Any]) -> DsgConfig:
-        config = new_config(self.scale, self.processor, self.examples, self.recipe.architecture | changes)
-        return self.start.model.config if self.start else config
+    def _config(self, examples: Examples) -> DsgConfig:
+        if self.start:
+            return self.start.model.config
+        return new_config(self.scale, self.processor, examples.inputs, self.recipe.architecture, self.architecture)
 
     def _checkpoints(
         self, config: DsgConfig, accelerator: Accelerator, folder: Path
@@ -147,19 +180,20 @@ class TrainingJob:
         """Each outer fold's model from 1, and then the model of all rows as 0."""
         examples, seed, folds = self.examples, self.options.seed, self.partition.folds
         rows = {fold: examples.where(~tested) for fold, tested in enumerate(folds, 1)} | {0: examples}
-        plans = {fold: Plan.make(config, own, self.recipe, seed) for fold, own in rows.items()}
+        plans = {fold: Plan.make(config, seen, self.recipe, seed) for fold, seen in rows.items()}
         epochs = self.recipe.epochs * sum(plan.networks for plan in plans.values())
         quiet, fits = not accelerator.is_main_process, {}
         with tqdm(total=epochs, desc="Training", unit="epoch", mininterval=1, smoothing=0.05, disable=quiet) as bar:
-            for fold, own in rows.items():
-                trainer = NetworkTrainer(accelerator, self.recipe, seed, folder, f"fold-{fold}/" if fold else "", bar)
-                fits[fold] = Fit(plans[fold], own, trainer, self.start.model if self.start else None).run()
-        # One verdict for all folds, and the one that `evaluate` reports: a fold's own inner folds are too small.
+            curves, start = Curves(accelerator, bar), self.start.model if self.start else None
+            for fold, seen in rows.items():
+                trainer = NetworkTrainer(curves, self.recipe, seed, folder, f"fold-{fold}/" if fold else "")
+                fits[fold] = Fit(plans[fold], seen, trainer, self.architecture, start).run()
+        # One verdict for all folds, and the one that `evaluate` reports: a fold's inner folds are too small.
         cross_validated = self._cross_validated([fits[fold].model for fold in range(1, len(folds) + 1)])
-        for fold, own in rows.items():
-            fitted = own.where(plans[fold].fitted)
+        for fold, seen in rows.items():
+            fitted = seen.where(plans[fold].fitted)
             baselines = Baselines.fit(fitted, fits[fold].parts)
-            record = self._record(own, fitted, fits[fold], baselines)
+            record = self._record(seen, fitted, fits[fold], baselines)
             record = replace(
                 record,
                 fold=fold or None,
@@ -168,8 +202,8 @@ class TrainingJob:
             )
             fits[fold].model.config.training = (with_history(record, self.start) if self.start else record).as_json()
             earlier = (self.start and self.start.trained_interviews) or TrainedInterviews()
-            seen = earlier.adding(fitted.interviews, own.where(~plans[fold].fitted).interviews)
-            yield fold, Checkpoint(fits[fold].model, self.processor, baselines, seen)
+            trained = earlier.adding(fitted.interviews, seen.where(~plans[fold].fitted).interviews)
+            yield fold, Checkpoint(fits[fold].model, self.processor, baselines, trained)
 
     def _cross_validated(self, models: Sequence[DsgModel]) -> HeldOut | None:
         examples = self.examples
@@ -201,12 +235,13 @@ class TrainingJob:
             network_shares=fit.network_shares,
             error_of_change=change,
             change_people=returning,
+            architecture=self.architecture_name,
         )
 
 
 def _held_out(examples: Examples, estimates: Floats, means: Floats) -> HeldOut:
     rows = np.isfinite(estimates)
-    errors = (float(np.abs(own - examples.scores)[rows].mean()) for own in (estimates, means))
+    errors = (float(np.abs(guesses - examples.scores)[rows].mean()) for guesses in (estimates, means))
     return HeldOut(len(set(examples.where(rows).persons)), *errors)
 
 
@@ -220,18 +255,18 @@ def _clear(work: Path) -> None:
 
 
 def train(
-    data: str | Path, out: str | Path, options: TrainOptions, overwrite: bool = False, trackers: Sequence[str] = ()
+    data: str | Path | DatasetDict | SummarizedDataset, out: str | Path, options: TrainOptions, overwrite: bool = False
 ) -> bool:
     """Train a model into `out`. Returns False if that very model is already there."""
     out = Path(out).expanduser()
     if options.start and Path(options.start).expanduser().resolve() == out.resolve():
         raise DsgError(f"{out} is the model to adapt, and would be lost. Choose another --out.")
-    job = TrainingJob(SummarizedDataset.read(data), options)
+    job = TrainingJob(data if isinstance(data, SummarizedDataset) else SummarizedDataset.read(data), options)
     if job.is_done(out):
         return False
     # The same model, damaged, is simply made again.
     check_replaceable(out, overwrite or getattr(read_record(out), "digest", None) == job.digest)
-    job.run(out, trackers)
+    job.run(out)
     return True
 
 

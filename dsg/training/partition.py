@@ -27,20 +27,24 @@ def has_official_folds(interviews: Sequence[Interview]) -> bool:
 def partition(interviews: Sequence[Interview], manifest: Manifest, cv: int | None) -> Partition:
     """A test split that the source gave is never used. One that `prepare` drew joins cross-validation."""
     keeps_test = manifest.splits_given or not cv
-    used = [own for own in interviews if own.score is not None and not (keeps_test and own.split == "test")]
+    used = [
+        interview
+        for interview in interviews
+        if interview.score is not None and not (keeps_test and interview.split == "test")
+    ]
     if not used:
         raise DsgError(
             "The dataset has no labelled interview outside the test split, so there is nothing to learn. "
             "Give the source a score column, or use dsg screen, which needs none."
         )
     if has_official_folds(interviews):
-        numbers = range(1, max(fold for own in interviews for fold in own.test_folds) + 1)
+        numbers = range(1, max(fold for interview in interviews for fold in interview.test_folds) + 1)
         if cv not in (None, 5):
             raise DsgError("This corpus has five official folds, which are always used. Leave --cv out.")
-        folds = [np.array([number in own.test_folds for own in used]) for number in numbers]
+        folds = [np.array([number in interview.test_folds for interview in used]) for number in numbers]
         return Partition(used, [fold for fold in folds if fold.any()])
     if not cv:
         return Partition(used, [])
-    fold_of = person_folds([own.person for own in used], cv, "outer")
+    fold_of = person_folds([interview.person for interview in used], cv, "outer")
     # Within a fold there is no validation split: all the other people train.
-    return Partition([replace(own, split="train") for own in used], [fold_of == fold for fold in range(cv)])
+    return Partition([replace(interview, split="train") for interview in used], [fold_of == fold for fold in range(cv)])

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -73,3 +74,11 @@ def test_a_damaged_metrics_file_gets_a_message(runs, text):
 def test_it_needs_two_runs(runs):
     assert "two runs" in dsg("compare", runs[0], runs[0], fails=True)
     assert "has no metrics.json" in dsg("compare", runs[0], runs[1] / "model", fails=True)
+
+
+def test_edited_predictions_are_refused(tmp_path):
+    unpack(tmp_path, "0.2.0")
+    copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    dsg("compare", tmp_path / "run", copy)
+    change(copy, lambda rows: rows.assign(prediction=rows.score))
+    assert "predictions.csv was changed" in dsg("compare", tmp_path / "run", copy, fails=True)

@@ -12,7 +12,6 @@ from torch.distributed.utils import _to_kwargs
 
 from datasets_dsg.runtime import devices
 from dsg.checkpoint import estimate_scores
-from dsg.training import loop
 from modeling_dsg import DsgConfig, DsgError, DsgModel
 from tests.support.examples import correlation, new_fit, random_examples
 from tests.support.helpers import ROOT, finish, free_port, start
@@ -102,17 +101,17 @@ def test_the_simulated_device_refuses_what_a_gpu_refuses():
 def test_training_on_a_second_device_gives_the_cpus_scores(recipe, settings, monkeypatch):
     settings(DSG_DEVICE="cpu")
     examples = random_examples(12)
-    expected = new_fit(examples, recipe, 1, dropout=0.0).run()
+    expected = new_fit(examples, recipe, 1, dropout=0.0, embedding_dropout=0.0).run()
 
     with second_device() as device:
 
-        def as_ddp_calls_it(wrapper, *arguments):
-            return wrapper.forward(*_to_kwargs(arguments, {}, device, False)[0][0])
+        def as_ddp_calls_it(model, **arguments):
+            return model.forward(**_to_kwargs((), arguments, device, False)[1][0])
 
-        monkeypatch.setattr(loop._Wrapper, "__call__", as_ddp_calls_it)
+        monkeypatch.setattr(DsgModel, "__call__", as_ddp_calls_it)
         monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda parameter: None)
         monkeypatch.setattr(Accelerator, "device", device)
-        fitted = new_fit(examples, recipe, 1, dropout=0.0).run()
+        fitted = new_fit(examples, recipe, 1, dropout=0.0, embedding_dropout=0.0).run()
         assert fitted.model.device == device
         scores = estimate_scores(fitted.model, examples)
         assert len(fitted.model.digest_weights()) == 32
@@ -152,3 +151,49 @@ def test_attention_over_ten_thousand_steps_holds_no_square_matrix():
         model(torch.randn(2, 10_000, 8), mask, labels=torch.tensor([3, 20])).loss.backward()
     # Two interviews' four heads would take 1.6 GB for one such matrix.
     assert torch.cuda.max_memory_allocated() < 2**30
+
+
+def two_replicas_on_the_cpu(model, batch, monkeypatch):
+    """PyTorch's replicas, with copies in place of the transfers to two GPUs."""
+    replicating = sys.modules["torch.nn.parallel.replicate"]
+    copies = lambda tensors, devices, detach=False: [[tensor.clone() for tensor in tensors] for _ in devices]  # noqa: E731
+    monkeypatch.setattr(replicating, "_broadcast_coalesced_reshape", copies)
+    outputs = [
+        replica(**{name: values.chunk(2)[half] for name, values in batch.items()})
+        for half, replica in enumerate(replicating.replicate(model, [0, 1]))
+    ]
+    return {name: torch.cat([output[name].reshape(-1) for output in outputs]) for name in ("loss", "score", "low")}
+
+
+@pytest.mark.parametrize("device", ["cpu", on_gpu("cuda")])
+def test_two_replicas_of_data_parallel_give_the_results_of_one_model(device, settings, monkeypatch):
+    settings(DSG_DEVICE=device, DSG_PRECISION="no")
+    examples = random_examples(12)
+    model, batch = new_fit(examples, epochs=1).run().model, {"labels": torch.tensor(examples.scores).float()}
+    for name in examples.inputs.keys():  # noqa: SIM118
+        batch[name], batch[f"{name}_mask"] = examples.inputs[name].padded()
+    if device == "cpu":
+        together = two_replicas_on_the_cpu(model, batch, monkeypatch)
+    else:
+        together = torch.nn.DataParallel(model, device_ids=[0, GPUS - 1])(**batch)
+    halves = [model(**{name: values.chunk(2)[half] for name, values in batch.items()}) for half in (0, 1)]
+    for name in ("loss", "score", "low"):
+        expected = torch.cat([half[name].reshape(-1) for half in halves])
+        torch.testing.assert_close(together[name], expected, atol=1e-3, rtol=0)
+    weights = list(model.parameters())
+    gradients = [
+        torch.autograd.grad(loss, weights) for loss in (together["loss"].sum(), halves[0].loss + halves[1].loss)
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("network", [None, "avec2019", "bilstm", "mult", "cubemlp"])
+@pytest.mark.parametrize(("device", "precision"), [on_gpu("cuda", "bf16"), on_gpu("cuda", "fp16")])
+def test_what_a_gpu_trained_loads_on_the_cpu_with_the_same_scores(device, precision, network, settings, tmp_path):
+    settings(DSG_DEVICE=device, DSG_PRECISION=precision)
+    examples, tested = random_examples(72), random_examples(40, seed=1)
+    model = new_fit(examples, epochs=6, network=network).run().model
+    model.save_pretrained(tmp_path)
+    loaded = DsgModel.from_pretrained(tmp_path, trust_remote_code=True)
+    assert estimate_scores(loaded, tested) == pytest.approx(estimate_scores(model, tested), abs=0.05)
+    assert correlation(estimate_scores(loaded, tested), tested) > 0.8

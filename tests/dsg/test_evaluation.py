@@ -312,7 +312,7 @@ def test_the_ablation_finds_planted_signal_and_none_in_noise(steady_server, tmp_
     face = replace(voice, interviews=[replace(own, audio=own.video, video=own.audio) for own in voice.interviews])
     measured = {}
     for name, dataset, rows in (("voice", voice, ABLATIONS[:3]), ("face", face, ABLATIONS[1:3])):
-        study = AblationStudy(dataset, TrainOptions(EMBEDDER, cv=2, epochs=8, architecture={"hidden_size": 32}))
+        study = AblationStudy(dataset, TrainOptions(EMBEDDER, "paper", cv=2, epochs=8, config={"hidden_size": 32}))
         measured[name] = {row.name: study.result(row, 0)["ccc"] for row in rows}
     assert min(measured["voice"]["T"], measured["voice"]["A"], measured["face"]["V"]) > 0.5, measured
     assert max(abs(measured["voice"]["V"]), abs(measured["face"]["A"])) < 0.2, measured

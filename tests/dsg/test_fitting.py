@@ -8,26 +8,25 @@ import torch
 
 from datasets_dsg.record import Interview
 from dsg.checkpoint import estimate_scores
-from dsg.checkpoint.examples import Examples, without
+from dsg.checkpoint.examples import Examples
 from dsg.checkpoint.linear import RIDGE_PENALTIES, fit_grouped_ridge, fit_ridge
 from dsg.checkpoint.prediction import run_model, stages_disagree
 from dsg.recipes import RECIPES
 from dsg.training.fitting import Plan
 from dsg.training.intervals import conformal_margin, error_of_change, fit_margins
-from dsg.training.loop import NetworkTrainer
+from dsg.training.loop import NetworkTrainer, predict, restore_state, save_state
 from dsg.training.options import TrainOptions
-from dsg.training.resuming import restore_state, save_state
 from modeling_dsg import DsgConfig
-from modeling_dsg.ragged import Ragged
+from modeling_dsg.inputs import Ragged
 from modeling_dsg.scales import SCALES
 from modeling_dsg.scaling import Scaler
 from tests.support.examples import correlation, new_fit, random_examples
 
 
 class RecordingTrainer(NetworkTrainer):
-    def train(self, network, task, name):
-        vars(self).setdefault("tasks", {})[name] = task
-        super().train(network, task, name)
+    def train(self, model, rows, name, validation):
+        vars(self).setdefault("rows", {})[name] = rows
+        return super().train(model, rows, name, validation)
 
 
 def error(model, examples):
@@ -42,25 +41,36 @@ def test_the_papers_schedule():
     assert (recipe.learning_rate, recipe.batch_size, recipe.epochs) == (5e-4, 24, 150)
 
 
+def test_a_longer_training_stretches_the_schedule():
+    recipe = TrainOptions("", epochs=30, learning_rate=1e-3).resolve("table")
+    assert [recipe.rate_at(epoch) for epoch in (19, 20, 29)] == pytest.approx([1e-3, 1e-4, 1e-4])
+
+
 def test_stage_two_learns_from_out_of_fold_screening():
     fit = new_fit(random_examples(24, signal=()), "paper", 5, trainer=RecordingTrainer)
     fit.run()
-    tasks, expected = fit.trainer.tasks, torch.zeros(24, dtype=torch.long)
+    rows, expected = fit.trainer.rows, torch.zeros(24, dtype=torch.long)
     for member, held in enumerate(fit.plan.folds):
-        assert torch.equal(tasks[f"screening-{member + 1}"].scores, fit.scores[~held])
-        expected[held] = fit.crossed.run_stage("screening", fit.inputs, [member])[0].argmax(1)[held]
-    assert (expected != (fit.scores >= 10)).any()
-    assert torch.equal(tasks["severity"].summaries, fit.inputs["summaries"][range(24), 1 + expected])
+        assert torch.equal(rows[f"screening-{member + 1}"].scores, fit.rows.scores[~held])
+        expected[held] = predict(fit.crossed.part("screening", member), fit.rows).argmax(1)[held]
+    assert (expected != (fit.rows.scores >= 10)).any()
+    assert torch.equal(rows["severity"].screened_positive, expected.bool())
 
 
 def test_the_severity_summary_is_that_of_the_reported_screening_outcome():
     model, tested = new_fit(random_examples(40), epochs=1).run().model, random_examples(30, seed=1)
-    scaled, output = model.scale_inputs(tested.inputs), model.estimate(tested.inputs)
-    reported, members = output.screening_logits.argmax(1).bool(), range(len(model.members))
-    assert (model.run_stage("screening", scaled, members)[0].argmax(1) != reported).any()
+    output, members = model(**tested.inputs), range(len(model.members))
+    reported = output.screening_logits.argmax(1).bool()
+
+    def networks(stage):
+        outputs = [model.part(stage, member)(**tested.inputs, screened_positive=reported) for member in members]
+        return torch.stack([output[f"{stage}_logits"] for output in outputs]).mean(0)
+
+    assert (networks("screening").argmax(1) != reported).any()
     assert torch.equal(output.screened_positive, reported)
-    networks = {stage: model.run_stage(stage, scaled, members, reported)[0] for stage in ("score", "severity")}
-    torch.testing.assert_close(output.severity_logits, model.blend(networks, scaled)["severity"])
+    logits = {"score": output.network_score[:, None], "severity": networks("severity")}
+    expected = model.blend(logits, model.scale_inputs(tested.inputs))["severity"]
+    torch.testing.assert_close(output.severity_logits, expected)
 
 
 def test_visits_never_straddle_an_inner_fold():
@@ -77,16 +87,16 @@ def test_the_default_recipe_learns_from_an_input_and_copes_without_it(name):
     tested = random_examples(60, signal=[name], seed=1)
     assert correlation(estimate_scores(model, tested), tested) > 0.8
     whole = run_model(model, tested.inputs)
-    hidden = run_model(model, without(tested.inputs, ["summaries" if name == "impression" else name]))
+    hidden = run_model(model, tested.inputs.without(["summaries" if name == "impression" else name]))
     assert (hidden["high"] - hidden["low"]).mean() > 1.3 * (whole["high"] - whole["low"]).mean()
 
 
 def test_one_wild_cell_does_not_spoil_a_feature():
     examples, tested = (random_examples(60, signal=["audio"], seed=seed) for seed in (0, 1))
-    steps = [own.clone() for own in examples.inputs["audio"].rows]
+    steps = [row.clone() for row in examples.inputs.audio.rows]
     steps[0][0] = 1e6
-    spoilt = Examples(examples.interviews, examples.inputs | {"audio": Ragged(steps)})
-    clean, wild = (error(new_fit(own, stages=["score"]).run().model, tested) for own in (examples, spoilt))
+    spoilt = Examples(examples.interviews, replace(examples.inputs, audio=Ragged(steps)))
+    clean, wild = (error(new_fit(rows, stages=["score"]).run().model, tested) for rows in (examples, spoilt))
     assert wild < 1.15 * clean
 
 

@@ -5,11 +5,12 @@ import shutil
 import pytest
 from datasets import load_dataset
 from huggingface_hub import ModelCard
-from transformers import pipeline
+from transformers import AutoModel, pipeline
 
 import dsg.pipeline as _registers_the_pipeline  # noqa: F401
 from datasets_dsg import prepare
 from dsg.hub.card import write_card
+from modeling_dsg import DsgError
 from tests.released import unpack
 from tests.support.corpora import write_cmdc
 from tests.support.helpers import ROOT, dsg, finish, read_csv, served_by, start, write
@@ -154,3 +155,18 @@ def test_a_users_additions_to_the_card_stay(tmp_path, made_by):
 def test_the_unmade_models_cards_claim_no_result(name):
     card = ModelCard.load(ROOT / "model_cards" / f"{name}.md")
     assert card.data.eval_results is None and "No trained weights exist" in card.text
+
+
+def test_a_models_push_to_hub_is_private_and_has_a_true_card(hub, run):
+    model = AutoModel.from_pretrained(run / "model")
+    model.push_to_hub("me/pushed")
+    repo = hub.repos["me/pushed"]
+    assert repo.private and repo.files["README.md"] == (run / "model/README.md").read_bytes()
+    assert "processor_config.json" in repo.files and "trained-interviews.json" not in repo.files
+    model.blend.intercept += 1
+    model.push_to_hub("me/pushed")
+    assert b"No results were saved" in hub.repos["me/pushed"].files["README.md"]
+    hub.repos["me/seen"] = Repository(private=False)
+    with pytest.raises(DsgError, match="is public"):
+        model.push_to_hub("me/seen")
+    assert not hub.repos["me/seen"].files

@@ -6,25 +6,28 @@ from dataclasses import replace
 
 import pytest
 import torch
-from datasets import load_dataset
+from accelerate.tracking import GeneralTracker
+from datasets import DatasetDict, load_dataset
 from safetensors.torch import load_file, save_file
-from transformers import AutoModel, AutoProcessor, Trainer, TrainingArguments, pipeline
+from transformers import AutoConfig, AutoModel, AutoProcessor, Trainer, TrainingArguments, pipeline
 
 import dsg.pipeline as _registers  # noqa: F401
 from datasets_dsg import prepare, simulate_study
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import Turn
 from dsg.checkpoint import Checkpoint, SummarizedDataset, fold_folder, read_record
+from dsg.checkpoint.examples import attach_embedder
 from dsg.training import job, loop
 from dsg.training.job import TrainingJob
 from dsg.training.options import TrainOptions
 from modeling_dsg import DsgError
-from tests.support.helpers import EMBEDDER, dsg, served_by, write
+from modeling_dsg.losses import ccc_loss
+from tests.support.helpers import EMBEDDER, dsg, read_csv, served_by, write
 
 NARROW = {"hidden_size": 16, "intermediate_size": 16}
 SMALL = ["--preset", "tiny", "--config", *(f"{name}={size}" for name, size in NARROW.items())]
 QUICK = [*SMALL, "--epochs", 1]
-OPTIONS = TrainOptions(EMBEDDER, epochs=1, architecture=NARROW)
+OPTIONS = TrainOptions(EMBEDDER, epochs=1, config=NARROW)
 
 
 def weights(model):
@@ -95,7 +98,7 @@ def test_a_finished_model_is_never_overwritten_unasked(data, model, tmp_path):
     arguments, before = ["train", data, *QUICK, "--out"], (model / "model.safetensors").read_bytes()
     assert "already holds" in dsg(*arguments, model)
     assert "--overwrite" in dsg(*arguments, model, "--seed", 1, fails=True)
-    assert "not a DSG model" in dsg(*arguments, write(tmp_path / "own/a.txt", "").parent, "--overwrite", fails=True)
+    assert "not a DSG model" in dsg(*arguments, write(tmp_path / "mine/a.txt", "").parent, "--overwrite", fails=True)
     for mistake in (["--config", "hidden_size=wide"], ["--config", "use_vidoe=false"], ["--report-to", "nothing"]):
         assert mistake[0] in dsg(*arguments, model, "--overwrite", "--seed", 1, *mistake, fails=True)
     assert (model / "model.safetensors").read_bytes() == before
@@ -163,19 +166,26 @@ def test_trained_interviews_are_recognised_under_other_ids_and_layouts(dataset, 
 
 
 def test_a_model_of_six_people_gives_no_score(dataset, tmp_path):
-    checkpoint = train_on([replace(own, split="train") for own in dataset.interviews[:6]], dataset, tmp_path / "model")
+    checkpoint = train_on(
+        [replace(interview, split="train") for interview in dataset.interviews[:6]], dataset, tmp_path / "model"
+    )
     (prediction,) = checkpoint.predict(dataset.interviews[:1])
     assert prediction.no_score_reasons == ["too_few_people"] and prediction.low is None
 
 
 def test_folds_keep_a_person_together_and_share_the_cross_validations_verdict(dataset, tmp_path):
-    visits = [replace(own, person=str(row // 2), split="train") for row, own in enumerate(dataset.interviews[:24])]
+    visits = [
+        replace(interview, person=str(row // 2), split="train") for row, interview in enumerate(dataset.interviews[:24])
+    ]
     train_on(visits, dataset, tmp_path / "model", cv=2)
     errors = []
     for checkpoint in (Checkpoint.load(fold_folder(tmp_path / "model", fold)) for fold in (1, 2)):
         tested = [visit for visit in visits if checkpoint.role_of(visit) is None]
         assert (len(tested), len({visit.person for visit in tested})) == (12, 6)
-        errors += [abs(own.score - visit.score) for own, visit in zip(checkpoint.predict(tested), tested, strict=True)]
+        errors += [
+            abs(predicted.score - visit.score)
+            for predicted, visit in zip(checkpoint.predict(tested), tested, strict=True)
+        ]
     assert checkpoint.record.held_out.mae == pytest.approx(sum(errors) / 24, abs=1e-4)
     assert read_record(tmp_path / "model").change_people == 12
     train_on(visits, dataset, tmp_path / "model")
@@ -183,13 +193,20 @@ def test_folds_keep_a_person_together_and_share_the_cross_validations_verdict(da
 
 
 def test_a_diagnosis_is_estimated_as_a_probability(dataset, tmp_path):
-    interviews = [replace(own, scale="diagnosis", score=float(own.score >= 7)) for own in dataset.interviews]
+    interviews = [
+        replace(interview, scale="diagnosis", score=float(interview.score >= 7)) for interview in dataset.interviews
+    ]
     predictions = train_on(interviews, dataset, tmp_path / "model").predict(interviews)
-    for own in predictions:
-        assert own.score == pytest.approx(own.p_positive, abs=1e-6) and own.band == ("no", "yes")[own.score >= 0.5]
-        assert (own.low, own.band_probabilities, own.stages_disagree) == (None, None, False)
-        assert "zero_shot" not in own.baselines
-    assert sum((own.band == "yes") == row.score for own, row in zip(predictions, interviews, strict=True)) > 45
+    for predicted in predictions:
+        assert (
+            predicted.score == pytest.approx(predicted.p_positive, abs=1e-6)
+            and predicted.band == ("no", "yes")[predicted.score >= 0.5]
+        )
+        assert (predicted.low, predicted.band_probabilities, predicted.stages_disagree) == (None, None, False)
+        assert "zero_shot" not in predicted.baselines
+    assert (
+        sum((predicted.band == "yes") == row.score for predicted, row in zip(predictions, interviews, strict=True)) > 45
+    )
 
 
 def test_findings_from_another_finder_count_as_missing(dataset, trained):
@@ -203,10 +220,10 @@ def test_findings_from_another_finder_count_as_missing(dataset, trained):
 def test_from_adapts_a_model_to_new_people(data, other_data, dataset, trained, tmp_path):
     dsg("train", other_data, "--from", trained, "--out", tmp_path / "adapted", "--epochs", 1)
     start, adapted = Checkpoint.load(trained), Checkpoint.load(tmp_path / "adapted")
-    local = [own for own in SummarizedDataset.read(other_data).interviews if own.split != "test"]
+    local = [interview for interview in SummarizedDataset.read(other_data).interviews if interview.split != "test"]
     assert adapted.record.adapted_from == start.model.digest_weights() != adapted.model.digest_weights()
     assert adapted.record.held_out.people == len(local) and adapted.model.config.margins != start.model.config.margins
-    earlier = next(own for own in dataset.interviews if own.split == "train")
+    earlier = next(interview for interview in dataset.interviews if interview.split == "train")
     assert adapted.role_of(earlier) == adapted.role_of(local[0]) == "trained"
 
     arguments = ["--from", trained, "--out", tmp_path / "refused"]
@@ -254,3 +271,65 @@ def test_saving_keeps_the_interval_only_while_the_weights_are_the_same(trained, 
 def test_trainers_default_of_dropping_columns_gets_a_remedy(trained):
     with pytest.raises(DsgError, match="remove_unused_columns=False"):
         AutoProcessor.from_pretrained(trained).collate([{"text": ["Fine."]}])
+
+
+@pytest.mark.parametrize("blended", [False, True])
+def test_trainer_trains_a_new_model_once_it_is_scaled(blended, data, trained, tmp_path):
+    processor, rows = AutoProcessor.from_pretrained(trained), load_dataset(str(data), split="train")
+    rows = rows.map(lambda row: {"score": row["score"] / 2})
+    torch.manual_seed(0)
+    model = AutoModel.from_config(AutoConfig.from_pretrained(trained, use_blend=blended, num_members=1))
+    settings = {"num_train_epochs": 4, "learning_rate": 1e-2, "save_strategy": "no", "disable_tqdm": True}
+    arguments = TrainingArguments(tmp_path, remove_unused_columns=False, use_cpu=True, **settings)
+    attach_embedder(processor)
+    with pytest.raises(DsgError, match="fit_scalers"):
+        Trainer(model, arguments, processor.collate, rows).train()
+    model.fit_scalers(**processor.collate(rows))
+    Trainer(model, arguments, processor.collate, rows).train()
+    assert ccc_loss(model.eval()(**processor(rows)).score, torch.tensor(list(rows["score"]))) < 0.4
+
+
+def test_a_mapped_dataset_trains_and_is_tested(data, tmp_path):
+    splits = load_dataset(str(data))
+    for name, factor in {"halved": 0.5, "same": 1}.items():
+        splits.map(lambda row, factor=factor: {"score": row["score"] * factor}).save_to_disk(tmp_path / name)
+    dsg("train", tmp_path / "halved", "--out", tmp_path / "model", *QUICK)
+    dsg("evaluate", tmp_path / "model", tmp_path / "halved", "--out", tmp_path / "results")
+    scores = [float(row["score"]) for row in read_csv(tmp_path / "results/predictions.csv")]
+    assert scores == [score / 2 for score in splits["test"]["score"]]
+    assert "--overwrite" in dsg("train", tmp_path / "same", "--out", tmp_path / "model", *QUICK, fails=True)
+    with pytest.raises(DsgError, match="in two splits"):
+        SummarizedDataset.read(DatasetDict(train=splits["train"], test=splits["train"]))
+    with pytest.raises(DsgError, match="lacks one of DSG's columns"):
+        SummarizedDataset.read(splits.remove_columns("questions"))
+
+
+class RisingSteps(GeneralTracker):
+    """Like W&B, it drops what is logged at an earlier step."""
+
+    name, requires_logging_directory, tracker = "rising", False, None
+
+    def __init__(self):
+        super().__init__()
+        self.step, self.curves = 0, {}
+
+    def store_init_configuration(self, values):
+        self.settings = values
+
+    def log(self, values, step=None):
+        for name, value in values.items() if step >= self.step else ():
+            self.curves.setdefault(name, []).append(value)
+        self.step = max(step, self.step)
+
+
+def test_a_tracker_gets_the_settings_and_every_curve(dataset, tmp_path):
+    tracker = RisingSteps()
+    train_on(
+        dataset.interviews, dataset, tmp_path / "model", epochs=2, learning_rate=0.01, batch_size=8, report_to=[tracker]
+    )
+    assert (tracker.settings["batch_size"], tracker.settings["hidden_size"]) == (8, "16")
+    assert tracker.curves["score-5/learning_rate"] == [0.01, 0.01]
+    assert [len(curve) for name, curve in tracker.curves.items() if name.endswith("/validation_loss")] == [2] * 15
+    assert (
+        TrainOptions.like(read_record(tmp_path / "model")).resolve("table") == read_record(tmp_path / "model").settings
+    )

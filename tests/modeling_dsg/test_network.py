@@ -197,9 +197,39 @@ def test_a_reloaded_model_gives_the_same_output(tmp_path):
     torch.testing.assert_close(dict(AutoModel.from_pretrained(tmp_path)(**inputs)), dict(model(**inputs)))
 
 
+def test_forward_changes_nothing_even_in_training():
+    model, inputs = new_model(margins={"text+audio+video": 3.0}), new_inputs()
+    model.config.weights_digest = model.digest_weights()
+    config, interval = model.config.to_dict(), model(**inputs).low
+    model.train()(**inputs, labels=torch.tensor([1, 8, 12, 20])).loss.backward()
+    assert model.config.to_dict() == config and not model.has_changed()
+    assert torch.equal(model.eval()(**inputs).low, interval)
+    model.train()
+    torch.optim.SGD(model.parameters(), 0.1).step()
+    assert model.eval()(**inputs).low.isnan().all()
+
+
+def test_hidden_states_are_what_each_predictor_reads():
+    model, inputs = new_model(num_members=2), new_inputs()
+    assert model(**inputs).hidden_states is None
+    output = model(**inputs, output_hidden_states=True)
+    assert [states.shape for states in output.hidden_states] == [(4, 2, 4 * WIDTH)] * 3
+    logits = [member["screening"].head(output.hidden_states[0][:, index]) for index, member in enumerate(model.members)]
+    torch.testing.assert_close(torch.stack(logits).mean(0), output.screening_logits)
+
+
+def test_an_input_that_is_switched_off_at_loading_counts_as_missing(tmp_path):
+    model, inputs = new_model(use_blend=True, margins={"text+audio+video": 3.0, "text+video": 5.0}), new_inputs()
+    model.save_pretrained(tmp_path)
+    deaf = AutoModel.from_pretrained(tmp_path, use_audio=False)(**inputs)
+    torch.testing.assert_close(dict(deaf), dict(model(**inputs | {"audio": None})))
+    assert AutoModel.from_pretrained(tmp_path, dropout=0.3)(**inputs).low.isfinite().all()
+    assert AutoModel.from_pretrained(tmp_path, use_gate=False)(**inputs).low.isnan().all()
+
+
 def test_a_later_checkpoint_format_is_refused():
-    with pytest.raises(DsgError, match="format version 3"):
-        DsgConfig(format_version=3)
+    with pytest.raises(DsgError, match="format version 4"):
+        DsgConfig(format_version=4)
 
 
 def test_ccc_loss_equals_the_formula():

@@ -14,11 +14,12 @@ from datasets_dsg.record import Interview
 from datasets_dsg.runtime.devices import best_device, best_precision
 from dsg.checkpoint.examples import Examples
 from dsg.recipes import RECIPES
-from dsg.training.components import new_accelerator
+from dsg.training.components import load_architecture, new_accelerator
+from dsg.training.curves import Curves
 from dsg.training.fitting import Fit, Plan
 from dsg.training.loop import NetworkTrainer
 from modeling_dsg import DsgConfig
-from modeling_dsg.ragged import Ragged
+from modeling_dsg.inputs import Inputs, Ragged
 from modeling_dsg.scales import SCALES
 
 SIZES = {"text_size": 8, "audio_size": 3, "impression_size": 4, "hidden_size": 8, "intermediate_size": 8}
@@ -40,24 +41,27 @@ def random_examples(people, scale="phq9", signal=("text", "audio"), seed=0, shif
         "ratings": torch.randn(people, 9, 5, generator=generator).softmax(2),
         "impression": draw("impression", 1, 4),
         "findings": draw("findings", 1, 36),
+        "video": Ragged(list(draw("video", 3, 2))),
     }
-    for name in ("summaries", "ratings", "impression", "findings"):
-        inputs[f"{name}_mask"] = torch.ones(inputs[name].shape[:2], dtype=torch.bool)
     interviews = [
         Interview([], id=str(row), person=str(row), score=score + shift, split="train")
         for row, score in enumerate(scores.tolist())
     ]
-    return Examples(interviews, inputs)
+    return Examples(interviews, Inputs.of(inputs))
 
 
 def new_fit(
-    examples, recipe="default", epochs=2, scale="phq9", trainer=NetworkTrainer, folder=None, start=None, **changes
+    examples, recipe="default", epochs=2, scale="phq9", trainer=NetworkTrainer, start=None, network=None, **changes
 ):
-    settings = replace(RECIPES[recipe], epochs=epochs, inner_folds=3)
-    config = DsgConfig(scale=scale, num_attention_heads=2, **SIZES | settings.architecture | changes)
-    accelerator = new_accelerator(best_precision(best_device()))
+    architecture, settings = load_architecture(network), replace(RECIPES[recipe], epochs=epochs, inner_folds=3)
+    settings = replace(
+        settings, learning_rate=getattr(architecture and architecture.network, "learning_rate", settings.learning_rate)
+    )
+    fields = SIZES | settings.architecture | changes | {"network": architecture and architecture.record}
+    config = DsgConfig(scale=scale, num_attention_heads=2, **fields)
+    curves = Curves(new_accelerator(best_precision(best_device())))
     plan = Plan.make(start.config if start else config, examples, settings, 0)
-    return Fit(plan, examples, trainer(accelerator, settings, 0, folder), start)
+    return Fit(plan, examples, trainer(curves, settings, 0), architecture, start)
 
 
 def correlation(estimates, examples):
