@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from datasets import DatasetDict
-from datasets.config import DATASETDICT_JSON_FILENAME
+from datasets import Dataset, DatasetDict
+from datasets.config import DATASET_STATE_JSON_FILENAME, DATASETDICT_JSON_FILENAME
+from pyarrow.parquet import read_table
 
 from datasets_dsg.folder import interviews_of, read_dataset, read_manifest
 from datasets_dsg.manifest import Manifest
@@ -23,14 +24,12 @@ class SummarizedDataset:
 
     @classmethod
     def read(cls, data: str | Path | DatasetDict) -> "SummarizedDataset":
-        """From DSG's folder, or from splits that were changed with `datasets`, as they are or after `save_to_disk`."""
-        if isinstance(data, DatasetDict):
-            dataset = cls._from_splits(data, "The dataset")
-        elif (folder := Path(data).expanduser()).joinpath(DATASETDICT_JSON_FILENAME).is_file():
-            dataset = cls._from_splits(DatasetDict.load_from_disk(folder), str(data))
+        """From DSG's folder, or from splits that were changed with `datasets`, as they are or saved."""
+        if splits := data if isinstance(data, DatasetDict) else _saved_splits(Path(data).expanduser()):
+            dataset = cls._from_splits(splits, "The dataset" if splits is data else str(data))
         else:
-            manifest = read_manifest(data)
-            dataset = cls(manifest, interviews_of(read_dataset(data), manifest.caveat))
+            manifest = read_manifest(str(data))
+            dataset = cls(manifest, interviews_of(read_dataset(str(data)), manifest.caveat))
         if any(interview.summaries is None for interview in dataset.interviews):
             raise DsgError(f"{data} has no summaries yet. Run: dsg summarize {data}")
         return dataset
@@ -76,6 +75,17 @@ class SummarizedDataset:
         """The name of the LLM that wrote the summaries."""
         summaries = next(interview.summaries for interview in self.interviews if interview.summaries)
         return json.loads(summaries.summarized_by)["llm"]["name"]
+
+
+def _saved_splits(folder: Path) -> DatasetDict:
+    """What `save_to_disk` wrote, or `to_parquet` under the splits' names. Neither leaves a copy in any cache."""
+    if (folder / DATASETDICT_JSON_FILENAME).is_file():
+        return DatasetDict.load_from_disk(folder)
+    if (folder / DATASET_STATE_JSON_FILENAME).is_file():
+        rows = Dataset.load_from_disk(folder)
+        return DatasetDict({str(rows.split or "train"): rows})
+    paths = {split: folder / f"{split}.parquet" for split in SPLITS}
+    return DatasetDict({split: Dataset(read_table(path)) for split, path in paths.items() if path.is_file()})
 
 
 def _contents_digest(interviews: Sequence[Interview]) -> str:

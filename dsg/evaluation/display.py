@@ -109,7 +109,7 @@ def _paragraphs(results: Results, smallest_group: int) -> Iterator[str]:
     if results.change and results.change.people >= smallest_group:
         yield from _change(results.change, smallest_group)
     if headline := HEADLINES.get(results.corpus):
-        text = f"The paper's own figures, not measured here: {_listed(headline)}"
+        text = f"The paper's figures, not measured here: {_listed(headline)}"
         if zero_shot := ZERO_SHOT.get(results.corpus):
             text += f" on the test split, and {_listed(zero_shot)} for GPT-o3 zero-shot"
         yield f"{text}. {how_this_run_differs(plain(results.llm), plain(results.embedder))}"

@@ -50,7 +50,7 @@ class Ablation:
 
 def _only(letters: str) -> dict[str, Any]:
     switches = {"T": "use_text", "A": "use_audio", "V": "use_video", "S": "use_summary"}
-    return {switch: False for letter, switch in switches.items() if letter not in letters}
+    return {switch: False for letter, switch in switches.items() if letter not in letters} | {"use_findings": False}
 
 
 def _off(*parts: str) -> dict[str, Any]:

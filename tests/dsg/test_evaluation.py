@@ -25,7 +25,7 @@ from tests.support.corpora import write_cmdc, write_daic_woz, write_edaic
 from tests.support.helpers import EMBEDDER, dsg, read_csv, served_by, write
 
 SMALL = ["--preset", "tiny", "--epochs", 1, "--config", "hidden_size=8", "intermediate_size=8"]
-OWN_SCALE = """
+CUSTOM_SCALE = """
 title = "Low $mood$ <b>"
 range = [1, 5]
 cutoff = 2.5
@@ -44,10 +44,10 @@ def table(study):
             "id": f"i{row}",
             "person": f"p{row // 2}",
             "visit": row % 2 + 1,
-            "score": scores[own.id],
-            "text": " ".join(own.texts),
+            "score": scores[interview.id],
+            "text": " ".join(interview.texts),
         }
-        for row, own in enumerate(interviews)
+        for row, interview in enumerate(interviews)
     )
 
 
@@ -183,7 +183,9 @@ def test_the_output_for_a_paper(run):
         torch.__version__ in page
         and json.loads(page.partition("## Prompts")[2]) == processor["summarized_by"]["prompts"]
     )
-    assert not any(text in page for own in interviews for text in (own.id, max(own.texts, key=len), str(run)))
+    assert not any(
+        text in page for interview in interviews for text in (interview.id, max(interview.texts, key=len), str(run))
+    )
 
 
 @pytest.mark.parametrize("name", ["predictions.csv", "metrics.json", "confusion_matrix.png", "figures/calibration.pdf"])
@@ -201,8 +203,8 @@ def test_an_outside_cohort_is_tested_whole_and_kept_apart(site, table, summarize
     assert read_results(out).overlap_checked and (site / "model/README.md").read_text() == card
     assert "another dataset" in (out / "methods.md").read_text()
 
-    own = ["evaluate", site / "model", site / "data", "--split", "validation"]
-    assert "another source" in dsg(*own, "--out", out, fails=True) and read_results(out).people == 8
+    on_site = ["evaluate", site / "model", site / "data", "--split", "validation"]
+    assert "another source" in dsg(*on_site, "--out", out, fails=True) and read_results(out).people == 8
 
     downloaded = shutil.copytree(site / "model", tmp_path / "model", ignore=shutil.ignore_patterns("trained-*"))
     assert "could not check" in dsg("evaluate", downloaded, cohort, "--out", out, "--split", "all")
@@ -226,7 +228,7 @@ def test_daic_woz_is_no_outside_cohort_for_an_edaic_model(steady_server, tmp_pat
     # The two corpora's transcripts differ, so no digest could tell.
     (model / "trained-interviews.json").unlink()
     assert "trained on the people" in dsg("evaluate", model, daic, "--out", tmp_path / "out", fails=True)
-    assert "Trained on | E-DAIC" in (model / "README.md").read_text()
+    assert "people in E-DAIC" in (model / "README.md").read_text()
 
 
 def test_official_folds_are_averaged(steady_server, tmp_path):
@@ -251,18 +253,18 @@ def test_coverage_is_not_measured_on_the_rows_that_sized_the_interval(site, tmp_
     assert {*coverages, results.change.metrics["coverage"]} == {Measure()}
 
 
-@pytest.mark.parametrize("name", ["hamd17", "diagnosis", "own"])
+@pytest.mark.parametrize("name", ["hamd17", "diagnosis", "custom"])
 def test_metrics_figures_and_the_card_follow_the_scale(table, summarized, tmp_path, name):
-    labels = {"hamd17": table.score * 2, "diagnosis": (table.score >= 10) * 1, "own": (1 + table.score / 6).round(1)}
+    labels = {"hamd17": table.score * 2, "diagnosis": (table.score >= 10) * 1, "custom": (1 + table.score / 6).round(1)}
     data = summarized(
-        table.assign(score=labels[name]), write(tmp_path / "own.toml", OWN_SCALE) if name == "own" else name
+        table.assign(score=labels[name]), write(tmp_path / "custom.toml", CUSTOM_SCALE) if name == "custom" else name
     )
     dsg("train", data, "--out", tmp_path / "model", "--cv", 2, *SMALL)
     printed = dsg("evaluate", tmp_path / "model", data, "--out", out := tmp_path / "out")
     results, rows = read_results(out), pd.read_csv(out / "predictions.csv").sort_values(["person", "visit_number"])
     scale, card = results.outcome, (tmp_path / "model/README.md").read_text()
     assert results.scale == name and len(results.confusion) == len(scale.band_names) and np.sum(results.confusion) == 60
-    positive = rows.score >= {"hamd17": 8, "diagnosis": 1, "own": 2.5}[name]
+    positive = rows.score >= {"hamd17": 8, "diagnosis": 1, "custom": 2.5}[name]
     chances = rows.prediction if name == "diagnosis" else rows.p_positive
     assert results.metrics["auroc"].value == pytest.approx(metrics.roc_auc_score(positive, chances), abs=0.01)
     assert results.metrics["brier"].value == pytest.approx(metrics.brier_score_loss(positive, chances), abs=1e-5)
@@ -309,7 +311,10 @@ def test_the_ablation_finds_planted_signal_and_none_in_noise(steady_server, tmp_
     prepare(simulate_study(tmp_path / "study", 200, 0, audio_signal=1, video_signal=0), data := tmp_path / "data")
     dsg("summarize", data, *served_by(steady_server))
     voice = SummarizedDataset.read(data)
-    face = replace(voice, interviews=[replace(own, audio=own.video, video=own.audio) for own in voice.interviews])
+    face = replace(
+        voice,
+        interviews=[replace(interview, audio=interview.video, video=interview.audio) for interview in voice.interviews],
+    )
     measured = {}
     for name, dataset, rows in (("voice", voice, ABLATIONS[:3]), ("face", face, ABLATIONS[1:3])):
         study = AblationStudy(dataset, TrainOptions(EMBEDDER, "paper", cv=2, epochs=8, config={"hidden_size": 32}))

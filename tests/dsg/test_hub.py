@@ -129,7 +129,7 @@ def edit_card(path):
     """In each place where a user might. Returns the additions."""
     text = path.read_text().replace("license: apache-2.0", "license: mit")
     text = text.replace("## Use\n", "## Ethics\n\nApproved as 12/345.\n\n## Use\n")
-    text = text.replace("## Limits\n", "Our own table:\n\n| Site | MAE |\n|---|---|\n| York | 3 |\n\n## Limits\n")
+    text = text.replace("## Limits\n", "Our table:\n\n| Site | MAE |\n|---|---|\n| York | 3 |\n\n## Limits\n")
     path.write_text(f"{text}- Adults only.\n")
     return ["license: mit", "Approved as 12/345.", "| Site | MAE |\n|---|---|\n| York | 3 |", "- Adults only."]
 

@@ -298,6 +298,9 @@ def test_a_mapped_dataset_trains_and_is_tested(data, tmp_path):
     scores = [float(row["score"]) for row in read_csv(tmp_path / "results/predictions.csv")]
     assert scores == [score / 2 for score in splits["test"]["score"]]
     assert "--overwrite" in dsg("train", tmp_path / "same", "--out", tmp_path / "model", *QUICK, fails=True)
+    splits["test"].to_parquet(tmp_path / "parquet/test.parquet")
+    splits["test"].save_to_disk(tmp_path / "one")
+    assert [len(SummarizedDataset.read(tmp_path / name).in_split("test")) for name in ("parquet", "one")] == [12, 12]
     with pytest.raises(DsgError, match="in two splits"):
         SummarizedDataset.read(DatasetDict(train=splits["train"], test=splits["train"]))
     with pytest.raises(DsgError, match="lacks one of DSG's columns"):

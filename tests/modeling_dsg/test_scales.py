@@ -67,5 +67,5 @@ def test_a_stored_name_opens_no_file(tmp_path):
     ],
 )
 def test_a_mistake_in_a_scale_names_the_file_and_the_cause(old, new, message, tmp_path):
-    with pytest.raises(DsgError, match=f"own.toml.*{message}"):
-        load_scale(write(tmp_path / "own.toml", MEAN_SCORE.replace(old, new)))
+    with pytest.raises(DsgError, match=f"custom.toml.*{message}"):
+        load_scale(write(tmp_path / "custom.toml", MEAN_SCORE.replace(old, new)))

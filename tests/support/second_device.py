@@ -48,7 +48,9 @@ def _run(operation, args, kwargs):
     if not there and target != DEVICE:
         return operation(*args, **kwargs)
     checked = [args[0], *args[2:3]] if operation.overloadpacket in _INDEXING else tensors
-    on_cpu = any(type(own) is not OnDevice and own.dim() for own in checked if isinstance(own, torch.Tensor))
+    on_cpu = any(
+        type(tensor) is not OnDevice and tensor.dim() for tensor in checked if isinstance(tensor, torch.Tensor)
+    )
     if there and on_cpu and operation is not aten.copy_.default:
         raise RuntimeError(f"{operation} expected all tensors to be on the same device.")
     args, kwargs = tree_map_only(OnDevice, lambda tensor: tensor.held, (args, kwargs))
@@ -56,7 +58,9 @@ def _run(operation, args, kwargs):
     if (target and target != DEVICE) or (operation is aten.copy_.default and id(results) not in there):
         return results
     in_place = there if operation._schema.is_mutable else {}
-    return tree_map_only(torch.Tensor, lambda own: in_place[id(own)] if id(own) in in_place else OnDevice(own), results)
+    return tree_map_only(
+        torch.Tensor, lambda tensor: in_place[id(tensor)] if id(tensor) in in_place else OnDevice(tensor), results
+    )
 
 
 class _Operations(TorchDispatchMode):
@@ -84,6 +88,6 @@ class _PythonData(TorchFunctionMode):
 
 @contextmanager
 def second_device():
-    """Build models before entering: `from_pretrained` has its own use for `meta`."""
+    """Build models before entering: `from_pretrained` also uses `meta`."""
     with _PythonData(), _Operations():
         yield DEVICE
