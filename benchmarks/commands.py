@@ -9,17 +9,18 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from workloads import write_interview, write_study
 
 from datasets_dsg import prepare
 from datasets_dsg.findings import Finder
+from datasets_dsg.folder import StoredDataset, write_dataset
+from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import Interview, Turn
-from datasets_dsg.summaries.summarizer import SUMMARY_FEATURES
-from dsg.dataset import DatasetFolder
 from dsg.presets import PRESETS
-from dsg.summarize import chosen_summarizer
+from dsg.summarizers import chosen_summarizer
 from dsg.training.job import train
 from dsg.training.options import TrainOptions
 
@@ -58,10 +59,12 @@ def measure(title: str, cache: Path, *arguments: object) -> None:
 
 def repeat_one_summary(data: Path) -> None:
     """Spares an hour of LLM work. No later step's time depends on what a summary says."""
-    dataset = DatasetFolder(data)
-    dataset.add_findings(Finder())
+    dataset = StoredDataset.read(data)
     (summaries,) = chosen_summarizer("tiny").summarize([Interview([Turn("I am tired.")])])
-    dataset.store(SUMMARY_FEATURES, {interview.id: summaries.columns() for interview in dataset.interviews})
+    with OutputFolder(data) as folder:
+        found = zip(dataset.interviews, Finder().check(dataset.interviews), strict=True)
+        summarized = [replace(interview, findings=findings, summaries=summaries) for interview, findings in found]
+        write_dataset(summarized, dataset.manifest, folder)
 
 
 def study(work: Path) -> None:

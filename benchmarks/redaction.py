@@ -20,7 +20,6 @@ from datasets_dsg.options import ReadOptions
 from datasets_dsg.reading import read_interview
 from datasets_dsg.record import Interview
 from datasets_dsg.redaction import Redactor
-from datasets_dsg.redaction.redactor import dialogue
 from modeling_dsg.scales import ITEMS
 
 # What may stand between an identifier's words, and need not be removed.
@@ -65,7 +64,7 @@ def measure_removal(interviews: dict[str, Interview], labels: dict[str, list[dic
     total, removed = Counter[str](), Counter[str]()
     words = needless = 0
     for name, interview in interviews.items():
-        texts, found = dialogue(interview), Redactor().find(interview)
+        texts, found = interview.dialogue, Redactor().find(interview)
         covered = {(n, offset) for n, own in enumerate(found) for at in own for offset in range(at.start, at.end)}
         labelled: set[tuple[int, int]] = set()
         for label in labels.get(name, []):

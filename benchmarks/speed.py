@@ -31,7 +31,7 @@ from datasets_dsg.runtime.pretrained import find_pretrained
 from datasets_dsg.runtime.shared import free_backends
 from dsg.presets import PRESETS
 from dsg.recipes import Recipe
-from dsg.summarize import chosen_summarizer
+from dsg.summarizers import chosen_summarizer
 from dsg.training.components import new_accelerator
 from dsg.training.curves import Curves
 from dsg.training.loop import NetworkTrainer, Rows

@@ -32,7 +32,7 @@ from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer
 from datasets_dsg.summaries.estimate import CALIBRATIONS, Calibration, item_points, reason_for_no_estimate
 from dsg.presets import PRESETS
-from dsg.summarize import chosen_summarizer
+from dsg.summarizers import chosen_summarizer
 
 DATA = Path(__file__).with_name("data")
 # The three in which mood comes up most, and the first of each day.

@@ -4,8 +4,10 @@ import errno
 import hashlib
 import json
 import logging
+import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
@@ -17,13 +19,13 @@ from filelock import FileLock, Timeout
 
 from modeling_dsg.errors import DsgError
 
-from .private_files import private_file, write_private
-from .released_files import released_files
+from .upgrade import unrecorded_files
 
 RECORD, LOCK = ".dsg-files.jsonl", ".dsg-lock"
 RECORD_FORMAT = 1
 _UNFINISHED = re.compile(r"\.(\w{8}|(train|validation|test)-\d+)\.partial")
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_COPY_OF = "copy of "
 logger = logging.getLogger(__name__)
 
 
@@ -41,6 +43,24 @@ class Written:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def private_file(path: Path, staging: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary file that only its owner can read, and put it in place once it is complete."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=staging or path.parent, prefix=".", suffix=".partial")
+    os.close(handle)
+    try:
+        yield Path(name)
+        os.replace(name, path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def write_private(path: Path, text: str, encoding: str = "utf-8") -> None:
+    with private_file(path) as temporary:
+        temporary.write_bytes(text.encode(encoding))
 
 
 class OutputFolder:
@@ -67,8 +87,8 @@ class OutputFolder:
                 f"Another DSG command is writing to {self.path}. Wait for it to end, or choose another --out."
             ) from None
         self._read_record()
-        for leftover in [*self.path.glob(".*.partial"), *self.path.glob("data/.*.partial")]:
-            if _UNFINISHED.fullmatch(leftover.name) and not self._is_nested(leftover):
+        for leftover in self.path.glob(".*.partial"):
+            if _UNFINISHED.fullmatch(leftover.name):
                 leftover.unlink()
         return self
 
@@ -91,11 +111,19 @@ class OutputFolder:
 
     def names(self, source: str | None = None) -> list[str]:
         """DSG's files that are here, or only those from one source."""
+        return [name for name in self.recorded(source) if (self.path / name).is_file()]
+
+    def recorded(self, source: str | None = None) -> list[str]:
+        """Like `names`, with those that have since gone."""
         return [
             name
             for name, written in self._files.items()
-            if source in (None, written.source) and (self.path / name).is_file()
+            if source in (None, written.source) and not written.source.startswith(_COPY_OF)
         ]
+
+    def copies_from(self, source: str) -> list[str]:
+        """The edited files of this source that were kept, whoever has their name now."""
+        return [name for name, written in self._files.items() if written.source == _COPY_OF + source]
 
     def written(self, name: str) -> Written | None:
         return self._files.get(name) if (self.path / name).is_file() else None
@@ -135,7 +163,7 @@ class OutputFolder:
                     f"{self.path / name} could not be written ({error.strerror}). Make room, and run this again."
                 ) from None
             self._keep_if_changed(name)
-            # Noted first: after a crash the file may be made again, but is never taken for a stranger's.
+            # Noted first: after a crash, either version of the file is still known as DSG's.
             self._note(Written(name, file_digest(temporary), source, key))
 
     def write(self, name: str, content: str | bytes, source: str = "", key: str = "") -> None:
@@ -176,7 +204,9 @@ class OutputFolder:
 
     def remove(self, names: Iterable[str], keep_changed: bool = True) -> None:
         """Delete those of the files that are DSG's, and the folders that this empties."""
-        for name in [name for name in names if name in self._files]:
+        if (names := [name for name in names if name in self._files]) and not self._is_saved:
+            self._save_record()
+        for name in names:
             if keep_changed:
                 self._keep_if_changed(name)
             (self.path / name).unlink(missing_ok=True)
@@ -196,16 +226,15 @@ class OutputFolder:
 
     def _keep_if_changed(self, name: str) -> None:
         # An edit cannot be told from damage, so the file is both kept and made again.
-        if self.written(name) and not self.is_intact(name):
-            kept = (self.path / name).rename(next(path for path in self._copy_paths(name) if not path.exists()))
+        if (written := self.written(name)) and not self.is_intact(name):
+            kept = next(path for path in self._copy_paths(name) if not path.exists())
+            self._note(Written(name + kept.suffix, file_digest(self.path / name), _COPY_OF + written.source))
+            (self.path / name).rename(kept)
             logger.warning("%s has changed since DSG wrote it, and is kept as %s", self.path / name, kept.name)
-
-    def _is_nested(self, path: Path) -> bool:
-        return path.parent != self.path and (path.parent / LOCK).exists()
 
     def _read_record(self) -> None:
         self._files: dict[str, Written] = {}
-        self._changed = False
+        self._changed, replaced = False, {}
         record = self.path / RECORD
         self._is_saved = record.is_file()
         for line in record.read_bytes().splitlines() if self._is_saved else ():
@@ -213,35 +242,40 @@ class OutputFolder:
                 fields = json.loads(line)
                 too_new = fields["format_version"] > RECORD_FORMAT
                 if not too_new and _stays_inside(fields["name"]):
+                    if earlier := self._files.get(fields["name"]):
+                        replaced[earlier.name] = earlier
                     self._files[fields["name"]] = Written(**fields)
             except (ValueError, TypeError, KeyError):
                 self._is_saved = too_new = False
             if too_new:
                 raise DsgError(f"{self.path} was written by a later release of DSG. Upgrade DSG to open it.")
+        # A command that was killed may have noted a new version, and left the old one in place.
+        for name, earlier in replaced.items():
+            if self.written(name) and file_digest(self.path / name) == earlier.sha256 != self._files[name].sha256:
+                self._files[name], self._is_saved = replace(earlier, key=""), False
         if not self._is_saved:
-            for name, source in released_files(self.path):
+            for name, source in unrecorded_files(self.path):
                 if name not in self._files and _stays_inside(name) and (self.path / name).is_file():
                     self._files[name] = Written(name, file_digest(self.path / name), source)
 
     def _note(self, written: Written) -> None:
         assert self._lock.is_locked, "Write inside `with OutputFolder(...)`."
         self._outdate(written.name, written.key)
-        self._files[written.name], self._changed = written, True
         if not self._is_saved:
             self._save_record()
-        else:
-            with (self.path / RECORD).open("a", encoding="ascii") as record:
-                record.write(json.dumps(asdict(written)) + "\n")
+        self._files[written.name], self._changed = written, True
+        with (self.path / RECORD).open("a", encoding="ascii") as record:
+            record.write(json.dumps(asdict(written)) + "\n")
 
     def _outdate(self, name: str, key: str = "") -> None:
         """A step that loses one of its files is no longer finished."""
         earlier = self._files[name].key if name in self._files else ""
         if earlier not in ("", key):
-            self._files |= {own.name: replace(own, key="") for own in self._files.values() if own.key == earlier}
+            self._files |= {file.name: replace(file, key="") for file in self._files.values() if file.key == earlier}
             self._is_saved = False
 
     def _save_record(self) -> None:
-        write_private(self.path / RECORD, "".join(json.dumps(asdict(own)) + "\n" for own in self._files.values()))
+        write_private(self.path / RECORD, "".join(json.dumps(asdict(file)) + "\n" for file in self._files.values()))
         self._is_saved, self._changed = True, False
 
 

@@ -1,6 +1,5 @@
 """The interview record, and the dataset row that it becomes."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -8,19 +7,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from datasets import Array2D, Features, List, Value
+from datasets import Array2D, Dataset, DatasetDict, Features, List, Value
 from numpy.typing import NDArray
 
+from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
-from . import limits
+from . import likeness, limits
 from .attribution import Attribution
 from .finding import Findings, Place
 from .summary import Summaries
 
 SPLITS = ("train", "validation", "test")
 FRAME_MODALITIES = ("audio", "video")
-ROWS_PER_WRITE = 32
 SIMULATED_NOTICE = "SIMULATED DATA: these people do not exist, and nothing measured on them shows accuracy."
 # Starts the id of every simulated person.
 SIMULATED_PREFIX = "simulated-"
@@ -103,8 +102,7 @@ class Interview:
     @property
     def fingerprint(self) -> str:
         """A digest of the dialogue, which is the same in any file, dataset or report. The cache is filed by it."""
-        words = "".join("".join(self.dialogue).split())
-        return hashlib.sha256(words.encode("utf-8", "replace")).hexdigest()[:32]
+        return likeness.fingerprint(self.dialogue)
 
     def words_at(self, place: Place) -> str:
         return self.turns[place.turn - 1].text[place.start : place.end]
@@ -163,6 +161,8 @@ class Label:
     split: str = ""
     test_folds: list[int] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
+    # The words in columns of its row that are not read.
+    set_aside: list[Aside] = field(default_factory=list)
 
     def columns(self) -> dict[str, Any]:
         columns = {name: getattr(self, name) for name in _LABEL_COLUMNS}
@@ -181,7 +181,7 @@ def checked_turns(turns: list[Turn], place: str) -> list[Turn]:
     return turns
 
 
-def interview_features(audio_width: int, video_width: int) -> Features:
+def _reading_features(audio_width: int, video_width: int) -> Features:
     return Features(
         id=Value("string"),
         person=Value("string"),
@@ -208,3 +208,59 @@ def interview_features(audio_width: int, video_width: int) -> Features:
         scale=Value("string"),
         simulated=Value("bool"),
     )
+
+
+_TEXT, _INDICES = Value("string"), List(Value("int32"))
+_PLACE = {name: Value("int32") for name in ("turn", "start", "end")}
+_FINDING = _PLACE | dict.fromkeys(("item", "status", "time", "level"), _TEXT) | {"probability": Value("float64")}
+FINDING_FEATURES = Features(
+    findings=List(_FINDING),
+    unchecked=List(_PLACE),
+    item_chances=List(Value("float64")),
+    found_by=_TEXT,
+    aside_flags=List(_FINDING),
+    foreign_language=_TEXT,
+)
+SUMMARY_FEATURES = Features(
+    dict.fromkeys(SUMMARY_COLUMNS, _TEXT),
+    item_probabilities=List(List(Value("float64"))),
+    item_status=List(_TEXT),
+    item_turns=List(_INDICES),
+    zero_shot_score=Value("float64"),
+    impression=List(Value("float32")),
+    summary_parts=Value("int32"),
+    summary_problem=_TEXT,
+    summarized_by=_TEXT,
+    summary_sentences=List(dict.fromkeys(("summary", "text", "verdict", "kind"), _TEXT) | {"turns": _INDICES}),
+    summaries_by_code=Value("bool"),
+)
+
+
+def features_of(interviews: Sequence[Interview]) -> Features:
+    """A step's columns are there once any interview has been through it, and are null for the others."""
+    features = _reading_features(len(interviews[0].audio.names), len(interviews[0].video.names))
+    if any(interview.findings for interview in interviews):
+        features.update(FINDING_FEATURES)
+    if any(interview.summaries for interview in interviews):
+        features.update(SUMMARY_FEATURES)
+    return features
+
+
+def splits_of(interviews: Sequence[Interview]) -> DatasetDict:
+    """In memory, so that no cache gets a copy. All the interviews must have the same feature names."""
+    features, splits = features_of(interviews), DatasetDict()
+    for split in SPLITS:
+        if rows := [dict.fromkeys(features) | one.row() for one in interviews if one.split == split]:
+            splits[split] = Dataset.from_list(rows, features)
+    return splits
+
+
+def interviews_of(splits: Mapping[str, Dataset], caveat: str = "") -> list[Interview]:
+    interviews = []
+    for split, rows in splits.items():
+        arrays = rows.select_columns(list(FRAME_MODALITIES)).with_format("numpy")
+        plain = rows.remove_columns(list(FRAME_MODALITIES)).to_list()
+        interviews += [
+            Interview.from_row(row | frames, str(split), caveat) for row, frames in zip(plain, arrays, strict=True)
+        ]
+    return interviews

@@ -1,34 +1,105 @@
-"""Recognises what a source holds, and reads it into a dataset."""
+"""Recognises what a source holds, and reads it into a dataset folder, which remembers how that was done."""
 
+import json
+import logging
 import tempfile
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset
-
-from modeling_dsg.errors import DsgError
+from modeling_dsg.errors import DsgError, check_format
+from modeling_dsg.scales import load_scale
 
 from .attribution import Attribution
 from .corpora import BUILDERS, CORPORA, InterviewBuilder
-from .corpora.base import redactor
+from .corpora.base import FaultyInterviews, origin_of, redactor
 from .corpora.study import labels_file
-from .folder import check_writable, damaged_file, find_manifest, read_dataset, write_card, write_dataset
-from .manifest import Manifest
-from .outputs import OutputFolder
+from .corpora.table import is_table
+from .folder import Manifest, StoredDataset, check_writable, damaged_file, find_manifest, listed_ids, write_dataset
+from .likeness import resembles
+from .options import ReadOptions
+from .outputs import OutputFolder, write_private
 from .read.archives import is_archive
 from .read.files import walk
 from .reading import existing
-from .runtime.owners import claim, owner_of, study_member
+from .record import Interview
+from .roster import Member, Roster
 from .runtime.store import cache_folder, digest
-from .withdrawn import Withdrawn
+from .withdrawals import Withdrawals
+
+MEMORY, ROSTER = ".dsg-reading", ".dsg-interviews"
+MEMORY_FORMAT = 3
+SPEAKER_OPTIONS = ("participant", "interviewer", "participant_only", "participant_channel")
+# Options that make sense only together: to give one of a group is to replace them all.
+_GROUPS = (SPEAKER_OPTIONS, ("scale", "score_column", "item_columns", "items_from"))
+_FOR_ONE_COMMAND = ("exclude", "needs_labels", "asr", "audio", "video", "unvoiced", "speakers_swapped", "reassigned")
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """How a dataset was last read. It lies beside the card and not in it, since the card may be pushed."""
+
+    # Fields of `ReadOptions`.
+    options: dict[str, Any] = field(default_factory=dict)
+    # Digests of the source's path, and of the state of its files.
+    origin: str = ""
+    files: str = ""
+    format_version: int = MEMORY_FORMAT
+
+    @classmethod
+    def read(cls, folder: Path) -> "Memory":
+        path, manifest = folder / MEMORY, find_manifest(folder)
+        try:
+            memory = cls(**json.loads(path.read_bytes())) if path.is_file() else cls()
+        except (ValueError, TypeError):
+            raise DsgError(f"{path} is damaged. Delete it, and give the options for reading once more.") from None
+        check_format(memory.format_version, MEMORY_FORMAT, path)
+        return replace(memory, options=memory.options | {"redact": True}) if manifest and manifest.redacted else memory
+
+    def write(self, folder: Path) -> None:
+        write_private(folder / MEMORY, json.dumps(asdict(self), indent=1))
+
+    def completing(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given options, with the remembered ones that they do not replace. Nothing switches redaction off."""
+        replaced = {name for group in _GROUPS if given.keys() & set(group) for name in group}
+        kept = {name: value for name, value in self.options.items() if name not in replaced}
+        return kept | dict(given) | ({"redact": True} if kept.get("redact") else {})
+
+
+def _to_remember(options: ReadOptions) -> dict[str, Any]:
+    usual, used = asdict(ReadOptions()), asdict(options)
+    chosen = {name: value for name, value in used.items() if name not in _FOR_ONE_COMMAND and value != usual[name]}
+    # The next command may run in another directory.
+    if options.scale:
+        chosen["scale"] = load_scale(options.scale).reference
+    if options.layout and Path(options.layout).is_file():
+        chosen["layout"] = str(Path(options.layout).resolve())
+    return chosen
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A source as it was just read."""
+
+    dataset: StoredDataset
+    options: ReadOptions
+    # By id.
+    attributions: dict[str, Attribution]
+    recordings: dict[str, Path | None]
+    # By path below the source, why a file was not read.
+    unread: dict[str, str]
+    # These have no turns, and are not in the dataset.
+    unreadable: Sequence[Interview] = ()
+    faults: FaultyInterviews | None = None
 
 
 def recognise(source: Path) -> str:
     if is_archive(source) and source.is_file():
         raise DsgError(f"{source} is an archive. Name the folder that holds the archives and the label files.")
-    if source.is_file():
+    if is_table(source):
         return "table"
     if labels_file(source):
         return "study"
@@ -41,61 +112,120 @@ def recognise(source: Path) -> str:
     return found[0] if found else "study"
 
 
-def prepare(
-    source: str | Path,
-    out: str | Path,
-    corpus: str | None = None,
-    on_read: Callable[[Mapping[str, Attribution]], object] | None = None,
-    **options: Any,
-) -> Manifest:
-    """Read a source into the dataset folder `out`, unless that already holds the same. Options are `ReadOptions`.
+def prepare(source: str | Path, out: str | Path, corpus: str | None = None, **options: Any) -> Manifest:
+    """Read a source into the dataset folder `out`, unless that already holds the same. Options are `ReadOptions`."""
+    return read_source(source, out, corpus, **options).dataset.manifest
 
-    `on_read` is told, by id, who was taken as the participant.
-    """
+
+def read_source(
+    source: str | Path, out: str | Path, corpus: str | None = None, past_faults: bool = False, **options: Any
+) -> Reading:
+    """As `prepare`. With `past_faults`, whatever can be read is kept, and the faults are returned and not raised."""
     source, out = existing(source), Path(out).expanduser()
     check_writable(out)
     corpus = corpus or recognise(source)
     if corpus not in BUILDERS:
         raise DsgError(f"There is no --corpus {corpus}. Choose one of: {', '.join(BUILDERS)}.")
-    if source.is_file() != (corpus == "table"):
+    if is_table(source) != (corpus == "table"):
         raise DsgError(f"{source}: --corpus {corpus} reads {'one file' if corpus == 'table' else 'a folder'}.")
-    with (
-        OutputFolder(out) as folder,
-        tempfile.TemporaryDirectory(dir=cache_folder(), ignore_cleanup_errors=True) as scratch,
-    ):
-        earlier, origin = find_manifest(out), digest(str(source.resolve()))
-        if earlier and earlier.redacted and not options.get("redact"):
-            raise DsgError(f"{out} holds redacted interviews. Pass --redact again, or choose another --out.")
-        withdrawn = Withdrawn.read(out, origin, *([earlier.origin] if earlier else []))
-        builder = BUILDERS[corpus](source, scratch, withdrawn, **options)
-        is_whole = earlier is not None and not damaged_file(out, earlier)
-        if earlier and is_whole and earlier.prepared == builder.sources:
-            if on_read:
-                on_read(builder.recall_attributions())
-            return earlier
+    # `datasets` leaves a lock file in a builder's cache.
+    with OutputFolder(out) as folder, tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        earlier, memory = find_manifest(out), Memory.read(out)
+        completed = memory.completing(options)
+        if recalled := [f"--{name.replace('_', '-')}" for name in completed if name not in options]:
+            logger.info("As before in %s: %s", out, ", ".join(recalled))
+        origin = earlier.origin if earlier else origin_of(source)
+        withdrawals = Withdrawals([origin, origin_of(source)], out)
+        builder = BUILDERS[corpus](source, scratch, origin, withdrawals, **completed)
+        stored = StoredDataset.read(out) if earlier and not damaged_file(out, earlier) else None
+        recordings = {entry.label.id: entry.recording for entry in builder.entries}
+        if stored and stored.manifest.prepared == builder.sources:
+            recalled_speakers, ids = builder.recall_attributions(), [interview.id for interview in stored.interviews]
+            attributions = {name: recalled_speakers[name] for name in ids if name in recalled_speakers}
+            return Reading(stored, builder.options, attributions, recordings, builder.unread)
 
-        splits = builder.build()
-        stored = read_dataset(out) if is_whole else {}
-        if earlier and earlier.origin != origin and not _are_mostly_the_same(stored, builder):
+        interviews, messages = builder.read()
+        faults = FaultyInterviews(messages, len(interviews)) if messages else None
+        readable = [interview for interview in interviews if interview.turns]
+        if faults and not (past_faults and readable):
+            raise faults
+        if earlier and not _is_same_study(builder, readable, stored, earlier, memory):
             raise DsgError(
-                f"{out} holds a dataset of another source, which DSG will not replace. Choose another --out."
+                f"{out} holds a dataset of another source, or of other people, which DSG will not replace. "
+                "Choose another --out."
             )
-        manifest = _manifest(builder, earlier.origin if earlier else origin)
-        claim(
-            (study_member(manifest.origin, entry.label.person), owner)
-            for entry in builder.entries
-            for owner in builder.owners[entry.label.id]
+        if builder.withdrawn:
+            logger.info("Left out, since they withdrew (dsg forget): %s", listed_ids(list(builder.withdrawn)))
+        _enrol(out, stored, builder, interviews)
+        Memory(_to_remember(builder.options), origin_of(source), builder.files_digest).write(out)
+        manifest = _manifest(builder, "" if faults else builder.sources, earlier.summarized if earlier else "")
+        dataset = write_dataset(_with_earlier_steps(readable, stored.interviews if stored else []), manifest, folder)
+    attributions = {interview.id: interview.attribution for interview in readable if interview.attribution}
+    unreadable = [interview for interview in interviews if not interview.turns]
+    return Reading(dataset, builder.options, attributions, recordings, builder.unread, unreadable, faults)
+
+
+def roster_of(folder: Path, stored: StoredDataset | None) -> Roster:
+    """A dataset that was downloaded, or made by an earlier release, has its rows for a roster."""
+    roster = Roster(folder / ROSTER)
+    if stored and not roster.members:
+        roster.enrol_study(list(map(Member.of, stored.interviews)))
+    return roster
+
+
+def _enrol(out: Path, stored: StoredDataset | None, builder: InterviewBuilder, interviews: Sequence[Interview]) -> None:
+    roster, files = roster_of(out, stored), {entry.label.id: entry.files_digest for entry in builder.entries}
+    roster.enrol_study([Member.of(interview, files=files[interview.id]) for interview in interviews])
+    roster.save()
+
+
+def _is_same_study(
+    builder: InterviewBuilder,
+    interviews: Sequence[Interview],
+    stored: StoredDataset | None,
+    earlier: Manifest,
+    memory: Memory,
+) -> bool:
+    """It may have been moved, corrected, cut or added to. A path shows nothing: each export gets the same name."""
+    is_same_place = origin_of(builder.source) in (earlier.origin, memory.origin)
+    if builder.files_digest == memory.files or (
+        is_same_place and (not stored or (earlier.simulated and builder.simulated))
+    ):
+        return True
+    if not stored:
+        return False
+    speakers, by_person = defaultdict(set), defaultdict(list)
+    for before in stored.interviews:
+        speakers[before.fingerprint].add(before.person)
+        by_person[before.person].append(before)
+
+    def was_there(interview: Interview) -> bool:
+        member = Member.of(interview)
+        if member.person in speakers[member.fingerprint] or (member.is_telling and speakers[member.fingerprint]):
+            return True
+        return is_same_place and any(
+            resembles(interview.texts, before.texts, [turn.question for turn in before.turns])
+            for before in by_person[interview.person]
         )
-        if on_read:
-            on_read(builder.attributions)
-        if earlier and _have_the_same_rows(stored, splits):
-            # The findings and the summaries stay, and so does the digest that a model was trained on.
-            kept = replace(manifest, screened=earlier.screened, summarized=earlier.summarized, splits=earlier.splits)
-            return write_card(stored, kept, folder)
-        return write_dataset(splits, manifest, folder)
+
+    return 2 * sum(map(was_there, interviews)) > min(len(interviews), len(stored.interviews))
 
 
-def _manifest(builder: InterviewBuilder, origin: str) -> Manifest:
+def _with_earlier_steps(interviews: Sequence[Interview], earlier: Sequence[Interview]) -> list[Interview]:
+    """The same words keep their findings and summaries, under whatever id and label they now stand."""
+
+    def words(interview: Interview) -> str:
+        return digest(interview.dialogue, list(map(asdict, interview.set_aside)))
+
+    known, carried = {words(interview): interview for interview in earlier}, []
+    for interview in interviews:
+        before = known.get(words(interview), interview)
+        summaries = before.summaries if before.scale == interview.scale else None
+        carried.append(replace(interview, findings=before.findings, summaries=summaries))
+    return carried
+
+
+def _manifest(builder: InterviewBuilder, prepared: str, summarized: str) -> Manifest:
     return Manifest(
         corpus=builder.corpus,
         scale=builder.scale.reference,
@@ -104,28 +234,10 @@ def _manifest(builder: InterviewBuilder, origin: str) -> Manifest:
         splits_given=builder.splits_given,
         caveat=builder.caveat,
         excluded=builder.excluded,
-        origin=origin,
-        prepared=builder.sources,
-        withdrawn=builder.withdrawn,
+        origin=builder.origin,
+        prepared=prepared,
+        summarized=summarized,
+        withdrawn=max(len(builder.withdrawn), len(builder.withdrawals.of_dataset)),
         redacted=redactor().description if builder.options.redact else "",
         notes=builder.notes,
     )
-
-
-def _are_mostly_the_same(stored: Mapping[str, Dataset], builder: InterviewBuilder) -> bool:
-    """A source that was moved, copied or labelled anew is still the same source."""
-    earlier = {owner_of(texts) for rows in stored.values() for texts in rows["text"]}
-    return len(earlier & set().union(*builder.owners.values())) > len(earlier) / 2
-
-
-def _have_the_same_rows(stored: Mapping[str, Dataset], splits: Mapping[str, Dataset]) -> bool:
-    if list(stored) != list(splits):
-        return False
-    for split, rows in splits.items():
-        old, new = stored[split].with_format("arrow")[:], rows.with_format("arrow")[:]
-        if old["item_scores"].to_pylist() != new["item_scores"].to_pylist():
-            return False
-        # Format 1 kept the item scores in a narrower type.
-        if not all(old[name].equals(new[name]) for name in new.column_names if name != "item_scores"):
-            return False
-    return True

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from modeling_dsg.errors import DsgError
 
-    from .assessment.assessor import Assessor
     from .assessment.record import Assessment
+    from .assessor import Assessor
     from .report import render_report
 
 __all__ = ["Assessment", "Assessor", "DsgError", "render_report"]
 _HOMES = {
     "Assessment": ".assessment.record",
-    "Assessor": ".assessment.assessor",
+    "Assessor": ".assessor",
     "DsgError": "modeling_dsg.errors",
     "render_report": ".report",
 }

@@ -6,8 +6,8 @@ from typing import Any
 from transformers import AutoModel, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .assessment.assessor import Assessor, Source
 from .assessment.record import Assessment
+from .assessor import Assessor, Source
 from .checkpoint import Checkpoint
 from .checkpoint.examples import attach_embedder
 

@@ -22,18 +22,7 @@ FOLDERS = {
         "findings",
         "summaries",
     ],
-    "dsg": [
-        "baselines",
-        "checkpoint",
-        "training",
-        "evaluation",
-        "assessment",
-        "report",
-        "review",
-        "forgetting",
-        "hub",
-        "cli",
-    ],
+    "dsg": ["baselines", "checkpoint", "training", "evaluation", "assessment", "report", "review", "hub", "cli"],
 }
 PACKAGES = list(FOLDERS)
 PATHS = {
@@ -86,9 +75,9 @@ def test_a_folder_uses_only_those_before_it_even_by_way_of_a_loose_file(package)
     assert present <= set(listed), "Give the new folder its place in FOLDERS and in docs/development.md."
     graph = {later: {earlier} for earlier, later in pairwise(listed)}
     for module in (module for module in PATHS if module.startswith(f"{package}.")):
-        own = module.split(".")[1]
+        folder = module.split(".")[1]
         used = {name.split(".")[1] for name in imported_by(module) if name.startswith(f"{package}.")}
-        graph.setdefault(own, set()).update(used - {own})
+        graph.setdefault(folder, set()).update(used - {folder})
     assert circle_in(graph) is None
 
 

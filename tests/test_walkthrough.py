@@ -92,7 +92,6 @@ def test_the_withdrawn_person_is_gone_and_nobody_else_is_paid_for_again(walked):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (["run", "study", "--out", "runs/phq", *READING[:2], "--preset", "tiny"], "--redact"),
         (["run", "clinic", "--out", "runs/phq", *READING, "--preset", "tiny"], "another source"),
         (["screen", "study", "--out", "runs/phq", *READING, "--preset", "tiny"], "holds a run"),
         (["prepare", "study", "--out", "new", *READING, "--scale", "gad"], "gad7"),

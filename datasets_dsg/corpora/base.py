@@ -1,9 +1,9 @@
 """What all builders share: splits by person, parallel and resumable reading, and the dataset's rows."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -19,33 +19,31 @@ from ..attribution import Attribution
 from ..options import ReadOptions
 from ..read.frames import VOICED_ONLY
 from ..read.labels import number_visits
-from ..record import FRAME_MODALITIES, ROWS_PER_WRITE, SPLITS, Interview, Label, Steps, interview_features
+from ..record import FRAME_MODALITIES, SPLITS, Interview, Label, Steps, features_of, splits_of
 from ..recordings.files import EXTRACTOR, is_own_voice
-from ..runtime.owners import claim, owner_of
 from ..runtime.pretrained import file_stamp, public_name
-from ..runtime.store import cache_folder, digest
+from ..runtime.store import REPLIES, cache_folder, digest, filed_under, person_key, personal_stores
 from ..splits import assign_splits
-from ..withdrawn import Withdrawn
-from .cache import CacheEntry
+from ..withdrawals import Withdrawals
+from . import cache
 
 if TYPE_CHECKING:
     from ..redaction import Redactor
 
 # Raise it when the same files and options would give other rows.
-VERSION = 2
+VERSION = 3
 MAX_WORKERS = 8
 MOST_FAULTS_LISTED = 200
-# These choose labels or people, or come after reading, so an interview that is read already stays valid.
+# These choose labels or people, so an interview that is read already stays valid.
 _NOT_FOR_READING = (
-    *("exclude", "redact", "needs_labels", "scale", "id_column", "score_column", "item_columns"),
+    *("exclude", "needs_labels", "scale", "id_column", "score_column", "item_columns", "items_from"),
     *("person_column", "visit_column", "split_column", "gender_column"),
 )
-logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Entry:
-    """One interview of a source. Its `files` key the cache; `read` is None if the interview is missing."""
+    """One interview of a source. `read` is None if it is missing. With both it and a `fault`, the label is at fault."""
 
     label: Label
     read: Callable[[ReadOptions], Interview] | None = None
@@ -57,6 +55,12 @@ class Entry:
     transcribes: bool = False
     # The recording whose clock the turns follow.
     recording: Path | None = None
+
+    @property
+    def files_digest(self) -> str:
+        """It stays the same when the study is moved."""
+        statuses = [(path.name, path.stat()) for path in self.files if path.exists()]
+        return digest([(name, status.st_size, status.st_mtime_ns) for name, status in statuses]) if statuses else ""
 
 
 @dataclass
@@ -93,6 +97,11 @@ def redactor() -> "Redactor":
     return shared_redactor()
 
 
+def origin_of(source: Path) -> str:
+    """Tells that two datasets were prepared from the same place, without saying where."""
+    return digest(str(source.resolve()))
+
+
 def _quoted(name: str) -> str:
     return name if name.replace("_", "").replace("-", "").isalnum() else f'"{name}"'
 
@@ -107,8 +116,6 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
     """Use as `Builder(source, **options).build()`, with the fields of `ReadOptions` as options."""
 
     BUILDER_CONFIG_CLASS = InterviewConfig
-    # Rows wait in memory until they are written, and one with CNN features takes megabytes.
-    DEFAULT_WRITER_BATCH_SIZE = ROWS_PER_WRITE
     corpus: ClassVar[str]
     # The name of a published corpus. A user's own data has none.
     title: ClassVar[str] = ""
@@ -139,56 +146,43 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         self,
         source: str | Path,
         cache_dir: str | Path | None = None,
-        withdrawn: Withdrawn | None = None,
+        origin: str = "",
+        withdrawals: Withdrawals | None = None,
         **options: Any,
     ) -> None:
+        """`origin` and `withdrawals` are those of a dataset that was made from this source before."""
         self.source = Path(source).expanduser()
+        self.origin = origin or origin_of(self.source)
+        self.withdrawals = withdrawals or Withdrawals([self.origin])
         self.options = ReadOptions(**options)
         self.features_used = self.choose_features(self.options)
-        contents, withdrawn = self.list_contents(), withdrawn or Withdrawn({})
-        self.scale, self.notes = contents.scale, contents.notes
-        self.entries = self._included(contents.entries, withdrawn)
+        contents = self.list_contents()
+        self.scale, self.notes, self.unread = contents.scale, contents.notes, contents.unread
+        self.entries = self._included(contents.entries)
         self.simulated = self._is_simulated()
-        sound = [entry.label for entry in self.entries if not entry.fault]
-        self.splits_given = assign_splits(sound)
-        number_visits(sound)
         self.transcribes = any(entry.transcribes for entry in self.entries)
-        self.attributions: dict[str, Attribution] = {}
-        # By id, what stands for the interview's words, before and after redaction.
-        self.owners: dict[str, set[str]] = {}
-        self._texts: dict[str, Interview] = {}
 
-        files = contents.label_files + [path for entry in self.entries for path in entry.files if path.exists()]
-        chosen = asdict(self.options) | {"needs_labels": None, "scale": self.scale.reference}
-        chosen |= {"exclude": sorted(self.options.exclude)} | ({} if self.transcribes else {"asr": ""})
-        steps = [VERSION, withdrawn.key, self.options.redact and redactor().key]
+        files = contents.label_files + [path for entry in contents.entries for path in entry.files if path.exists()]
+        self.files_digest = digest(list(map(file_stamp, files)))
+        chosen = self._settings(self.options, self.transcribes) | {"needs_labels": None, "scale": self.scale.reference}
         listed = [(entry.label.id, entry.fault) for entry in self.entries]
-        self.sources = digest(
-            steps, self.corpus, chosen, list(map(file_stamp, files)), listed, self.notes, self.simulated
-        )
+        self.sources = digest(chosen, self.withdrawals.key, self.files_digest, listed, self.notes, self.simulated)
         super().__init__(cache_dir=str(cache_dir or cache_folder() / "datasets"), sources=self.sources)
 
-    def _included(self, entries: list[Entry], withdrawn: Withdrawn) -> list[Entry]:
+    def _included(self, entries: list[Entry]) -> list[Entry]:
+        for entry in entries:
+            entry.label.person = entry.label.person or entry.label.id
         known = {name for entry in entries for name in (entry.label.id, entry.label.person)}
-        if unknown := sorted(name for name in set(self.options.exclude) - known if not withdrawn.covers(name)):
+        if unknown := sorted(name for name in set(self.options.exclude) - known if not self.withdrawals.has(name)):
             raise DsgError(f"{self.source} has no id {', '.join(unknown)}. Check --exclude.")
-        gone = {
-            entry.label.person or entry.label.id
-            for entry in entries
-            if withdrawn.covers(entry.label.id, entry.label.person)
-        }
-        staying = [entry for entry in entries if (entry.label.person or entry.label.id) not in gone]
-        self.withdrawn = max(len(gone), len(withdrawn.people))
-        if gone:
-            logger.info("%d interviews left out: consent withdrawn (dsg forget)", len(entries) - len(staying))
         # An id goes before a person of the same name.
         ids = {entry.label.id for entry in entries} & set(self.options.exclude)
         people = set(self.options.exclude) - ids
-        self.excluded = sorted(
-            entry.label.id for entry in staying if entry.label.id in ids or entry.label.person in people
-        )
-        left_out = set(self.excluded)
-        if not (included := [entry for entry in staying if entry.label.id not in left_out]):
+        left_out = {
+            entry.label.id: entry.label for entry in entries if entry.label.id in ids or entry.label.person in people
+        }
+        self.excluded = sorted(name for name, label in left_out.items() if not self.withdrawals.has(label.person))
+        if not (included := [entry for entry in entries if entry.label.id not in left_out]):
             raise DsgError(f"{self.source} holds no interviews.")
         for entry in included:
             if not entry.fault and entry.read is None:
@@ -226,131 +220,179 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         return replace(options, audio=audio, video=video)
 
     def build(self) -> datasets.DatasetDict:
+        return splits_of(self._read_whole())
+
+    def read(self) -> tuple[list[Interview], dict[str, str]]:
+        """Everybody who has not withdrawn, and the faults by id. An interview that cannot be read has no turns."""
+        faults = {entry.label.id: entry.fault for entry in self.entries}
+        unopened = {
+            entry.label.person
+            for entry in self.entries
+            if self.withdrawals.has_files(entry.label.person, entry.files_digest)
+        }
+
+        def read_words(entry: Entry) -> Interview:
+            interview, fault = (None, "") if entry.label.person in unopened else self._read_or_fault(entry)
+            faults[entry.label.id] = entry.fault or fault
+            return replace(
+                interview or Interview([]), id=entry.label.id, person=entry.label.person, visit=entry.label.visit
+            )
+
+        # Inflating and parsing release the interpreter lock, so threads do run in parallel.
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_WORKERS) if self.entries[0].files else 1)
         try:
-            self.download_and_prepare()
-        except datasets.exceptions.DatasetGenerationError as error:
-            # A full disk, say, which the library would hide behind its own error.
-            if isinstance(error.__cause__, DsgError | OSError):
-                raise error.__cause__ from None
-            raise
-        return self.as_dataset()
+            read = list(
+                tqdm(pool.map(read_words, self.entries), "Reading", len(self.entries), unit="interview", delay=1)
+            )
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        self.withdrawn = unopened | self.withdrawals.people_among(read)
+        self._discard(self.withdrawn - unopened)
+        pairs = zip(self.entries, read, strict=True)
+        if not (
+            staying := [(entry, interview) for entry, interview in pairs if interview.person not in self.withdrawn]
+        ):
+            raise DsgError(f"{self.source} holds no interviews but those of people who withdrew.")
+        interviews = self._with_shared_features(self._labelled(staying), faults)
+        return interviews, {interview.id: faults[interview.id] for interview in interviews if faults[interview.id]}
 
     def recall_attributions(self) -> dict[str, Attribution]:
-        """Those that are known without decoding or unpacking anything."""
-        found = {
-            entry.label.id: self._cached(entry).get() if entry.files else self._read(entry) for entry in self.entries
-        }
-        return {name: own.attribution for name, own in found.items() if own and own.attribution}
+        """By id, those that are known without decoding, unpacking or redacting anything."""
+        found = {}
+        for entry in self.entries:
+            with suppress(DsgError):
+                if entry.files or entry.read is None:
+                    interview = cache.recall(*self._cache_entry(entry, self._options_for(entry)))
+                else:
+                    interview = entry.read(self._options_for(entry))
+                if interview and interview.attribution:
+                    found[entry.label.id] = interview.attribution
+        return found
+
+    def _read_whole(self) -> list[Interview]:
+        interviews, faults = self.read()
+        if faults:
+            raise FaultyInterviews(faults, len(interviews))
+        return interviews
 
     def _options_for(self, entry: Entry) -> ReadOptions:
         return replace(self.options, participant=entry.participant) if entry.participant else self.options
 
-    def _cached(self, entry: Entry) -> CacheEntry:
-        options = asdict(self._options_for(entry)) | dict.fromkeys(_NOT_FOR_READING)
-        return CacheEntry(
-            entry.files, digest(VERSION, self.corpus, options | ({} if entry.transcribes else {"asr": ""}))
-        )
+    def _settings(self, options: ReadOptions, transcribes: bool) -> dict[str, Any]:
+        """All that decides what is made of the same files."""
+        settings = asdict(options) | {"exclude": sorted(options.exclude), "asr": transcribes and options.asr}
+        return settings | {"method": (VERSION, self.corpus), "redact": options.redact and redactor().key}
 
-    def _read(self, entry: Entry) -> Interview:
-        if entry.fault or entry.read is None:
+    def _cache_entry(self, entry: Entry, options: ReadOptions) -> tuple[str, str]:
+        """Its key, and its version. A changed file or option replaces the old entry."""
+        settings = self._settings(options, entry.transcribes) | dict.fromkeys(_NOT_FOR_READING)
+        label = (options.redact and _names_in(entry.label), list(map(asdict, entry.label.set_aside)))
+        paths = [str(path.resolve()) for path in entry.files[:1]]
+        return digest(*paths), digest(settings, list(map(file_stamp, entry.files)), label)
+
+    def _read_or_fault(self, entry: Entry) -> tuple[Interview | None, str]:
+        """Faulty features do not keep the words from being checked."""
+        options, fault = self._options_for(entry), ""
+        for attempt in (options, replace(options, audio="none", video="none"))[: 2 if entry.files[1:] else 1]:
+            try:
+                with filed_under(person_key(self.origin, entry.label.person)):
+                    return self._read(entry, attempt), fault
+            except DsgError as error:
+                fault = fault or str(error)
+            except OSError as error:
+                fault = fault or f"{error.filename or entry.label.place} cannot be opened ({error.strerror})."
+        return None, fault
+
+    def _read(self, entry: Entry, options: ReadOptions) -> Interview:
+        if entry.read is None:
             raise DsgError(entry.fault)
-        if not entry.files:
-            return entry.read(self._options_for(entry))
-        cached = self._cached(entry)
-        if (interview := cached.get()) is None:
-            cached.put(interview := entry.read(self._options_for(entry)))
+        key, version = self._cache_entry(entry, options)
+        if entry.files and (cached := cache.recall(key, version)):
+            return cached
+        interview = entry.read(options)
+        interview = replace(interview, set_aside=interview.set_aside + entry.label.set_aside)
+        if options.redact:
+            interview = redactor().redact(replace(interview, **_names_in(entry.label)))
+        if entry.files:
+            cache.keep(key, version, cache.without_names(interview) if options.redact else interview)
         return interview
 
-    def _read_words(self, entry: Entry) -> Interview | str:
-        """The interview with one step of each modality, or its fault. All the steps wait in the cache."""
-        try:
-            interview = self._read(entry)
-        except DsgError as error:
-            return str(error)
-        except OSError as error:
-            return f"{error.filename or entry.label.place} cannot be opened ({error.strerror})."
-        audio, video = (Steps(own.names, own.values[:1].copy()) for own in (interview.audio, interview.video))
-        return replace(interview, id=entry.label.id, person=entry.label.person, audio=audio, video=video)
+    def _discard(self, people: set[str]) -> None:
+        """These were recognised as withdrawn only once their words had been read, and so cached."""
+        owners = [person_key(self.origin, person) for person in people]
+        for store in personal_stores() if owners else ():
+            if keys := store.keys_of(owners) if store.name != REPLIES else None:
+                store.remove(keys)
 
-    def _read_all(self) -> dict[str, list[str]]:
-        """Fill the cache, and return the feature names, which all interviews must share."""
-        faults, claims = {}, []
-        # Inflating and parsing release the interpreter lock, so threads do run in parallel.
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_WORKERS) if self.entries[0].files else 1)
-        try:
-            results = tqdm(
-                pool.map(self._read_words, self.entries), "Reading", len(self.entries), unit="interview", delay=1
+    def _labelled(self, read: Sequence[tuple[Entry, Interview]]) -> list[Interview]:
+        labels = [entry.label for entry, _ in read]
+        for label in (entry.label for entry, _ in read if entry.fault):
+            label.score, label.item_scores, label.split = None, [], ""
+            label.repairs = [*label.repairs, "its label is faulty, so it is kept as unlabelled"]
+        self.splits_given = assign_splits(labels)
+        number_visits(labels)
+        shared: dict[str, Any] = {"scale": self.scale.reference, "simulated": self.simulated, "caveat": self.caveat}
+        return [
+            replace(
+                interview,
+                **entry.label.columns() | shared,
+                split=entry.label.split,
+                repairs=entry.label.repairs + interview.repairs if interview.turns else [],
             )
-            for entry, interview in zip(self.entries, results, strict=True):
-                if isinstance(interview, str):
-                    faults[entry.label.id] = interview
-                    continue
-                self._texts[interview.id], owner = interview, owner_of(interview.texts)
-                self.owners[interview.id] = {owner}
-                claims += [(owner, CacheEntry.key_of(entry.files))] if entry.files else []
-                self.attributions |= {interview.id: interview.attribution} if interview.attribution else {}
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        claim(claims)
-        names = {modality: self._shared_names(modality, faults) for modality in FRAME_MODALITIES}
-        if self.options.redact and not faults:
-            self._redact(faults)
-        if faults:
-            raise FaultyInterviews(faults, len(self.entries))
-        return names
+            for entry, interview in read
+        ]
 
-    def _shared_names(self, modality: str, faults: dict[str, str]) -> list[str]:
-        """The features that most interviews have. The others get a fault."""
-        groups: dict[frozenset[str], list[str]] = {}
-        for name, interview in self._texts.items():
-            if len((steps := getattr(interview, modality)).values):
-                groups.setdefault(frozenset(map(str.casefold, steps.names)), []).append(name)
-        if not groups:
-            return []
-        usual = max(groups, key=lambda names: len(groups[names]))
-        for names, ids in groups.items():
-            for name in ids if names != usual else ():
-                faults[name] = (
-                    f"{self.source}: the {modality} features of {name} and {groups[usual][0]} differ in "
-                    f"{', '.join(sorted(names ^ usual)[:6])}. Extract them with the same tool and settings."
-                )
-        return list(getattr(self._texts[groups[usual][0]], modality).names)
+    def _with_shared_features(self, interviews: list[Interview], faults: dict[str, str]) -> list[Interview]:
+        """All get the features that most have, in one order. Those with others get none, and a fault."""
+        for modality in FRAME_MODALITIES:
+            groups: dict[frozenset[str], list[Interview]] = {}
+            for interview in interviews:
+                if len((steps := getattr(interview, modality)).values):
+                    groups.setdefault(frozenset(map(str.casefold, steps.names)), []).append(interview)
+            usual = max(groups, key=lambda names: len(groups[names]), default=frozenset())
+            for names, group in groups.items():
+                for interview in group if names != usual else ():
+                    setattr(interview, modality, Steps())
+                    faults[interview.id] = (
+                        f"{self.source}: the {modality} features of {interview.id} and {groups[usual][0].id} differ in "
+                        f"{', '.join(sorted(names ^ usual)[:6])}. Extract them with the same tool and settings."
+                    )
+            order = list(getattr(groups[usual][0], modality).names) if groups else []
+            for interview in interviews:
+                setattr(interview, modality, _in_order(getattr(interview, modality), order))
+        self._note_features(interviews[0])
+        return interviews
 
-    def _redact(self, faults: dict[str, str]) -> None:
-        for name in tqdm(list(self._texts), "Redacting", unit="interview", delay=2):
-            try:
-                self._texts[name] = redactor().redact(self._texts[name])
-                self.owners[name].add(owner_of(self._texts[name].texts))
-            except DsgError as error:
-                faults[name] = str(error)
+    def _note_features(self, interview: Interview) -> None:
+        if is_own_voice(interview.audio.names):
+            self.features_used["audio"] = EXTRACTOR
+        if self.transcribes:
+            self.features_used["asr"] = public_name(self.options.asr)
+        if any(
+            VOICED_ONLY.fullmatch(name.rpartition(" ")[0]) for name in (*interview.audio.names, *interview.video.names)
+        ):
+            self.features_used["unvoiced"] = self.options.unvoiced
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo()
 
     def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
-        self.names = self._read_all()
-        if is_own_voice(self.names["audio"]):
-            self.features_used["audio"] = EXTRACTOR
-        if self.transcribes:
-            self.features_used["asr"] = public_name(self.options.asr)
-        if any(VOICED_ONLY.fullmatch(name.rpartition(" ")[0]) for names in self.names.values() for name in names):
-            self.features_used["unvoiced"] = self.options.unvoiced
-        self.info.features = interview_features(*(len(self.names[modality]) for modality in FRAME_MODALITIES))
-        present = {entry.label.split for entry in self.entries}
+        self._interviews = self._read_whole()
+        self.info.features = features_of(self._interviews)
+        present = {interview.split for interview in self._interviews}
         return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS if split in present]
 
     def _generate_examples(self, split: str) -> Iterator[tuple[str, dict[str, Any]]]:  # type: ignore[override]
-        for entry in (entry for entry in self.entries if entry.label.split == split):
-            interview = self._texts[entry.label.id]
-            whole = self._read(entry) if len(interview.audio.values) or len(interview.video.values) else interview
-            audio, video = (_in_order(getattr(whole, modality), self.names[modality]) for modality in FRAME_MODALITIES)
-            interview = replace(interview, audio=audio, video=video, repairs=entry.label.repairs + interview.repairs)
-            row = entry.label.columns() | interview.columns()
-            yield entry.label.id, row | {"scale": self.scale.reference, "simulated": self.simulated}
+        yield from ((interview.id, interview.row()) for interview in self._interviews if interview.split == split)
 
 
 def _in_order(steps: Steps, names: list[str]) -> Steps:
     if not len(steps.values):
         return Steps(names, np.zeros((0, len(names) or 1), np.float32))
-    own = {name.casefold(): column for column, name in enumerate(steps.names)}
-    return Steps(names, steps.values[:, [own[name.casefold()] for name in names]])
+    columns = {name.casefold(): column for column, name in enumerate(steps.names)}
+    return Steps(names, steps.values[:, [columns[name.casefold()] for name in names]])
+
+
+def _names_in(label: Label) -> dict[str, Any]:
+    """Redaction looks for these too, since an id can be a name. They stay the same when a second visit is added."""
+    return {"id": label.id.removesuffix(f"_{label.visit}"), "person": label.person}

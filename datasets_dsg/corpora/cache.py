@@ -1,47 +1,57 @@
-"""Keeps each interview once it is read and pooled, so that an interrupted or repeated build resumes."""
+"""Keeps each interview once it is read and pooled, so that an interrupted or repeated reading resumes."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, astuple
-from pathlib import Path
+from dataclasses import asdict, replace
 
 import safetensors.numpy
+from pydantic import TypeAdapter
 
-from ..attribution import Attribution, Speaker
-from ..record import FRAME_MODALITIES, Interview, Steps, Turn
-from ..runtime.pretrained import file_stamp
-from ..runtime.store import Store, digest
+from ..attribution import Attribution
+from ..read.roles import role_of
+from ..record import FRAME_MODALITIES, Aside, Interview, Steps, Turn
+from ..runtime.store import Store
+
+_ATTRIBUTION = TypeAdapter[Attribution | None](Attribution | None)
 
 
-class CacheEntry:
-    """A changed file or option replaces the old entry."""
-
-    def __init__(self, files: Sequence[Path], settings: str) -> None:
-        self.key, self._version = self.key_of(files), digest(settings, list(map(file_stamp, files))).encode()
-        self._store = Store("interviews")
-
-    @staticmethod
-    def key_of(files: Sequence[Path]) -> str:
-        return digest(str(files[0].resolve()))
-
-    def get(self) -> Interview | None:
-        version, _, entry = (self._store.get(self.key) or b"").partition(b"\n")
-        if version != self._version:
-            return None
-        lists, _, arrays = entry.partition(b"\n")
-        stored, values = json.loads(lists), safetensors.numpy.load(arrays)
-        audio, video = (Steps(stored[modality], values[modality]) for modality in FRAME_MODALITIES)
-        interview = Interview([Turn(*turn) for turn in stored["turns"]], audio, video, stored["repairs"])
-        if said := stored["attribution"]:
-            interview.attribution = Attribution(tuple(Speaker(**own) for own in said["speakers"]), said["set_aside"])
+def without_names(interview: Interview) -> Interview:
+    """As it may be kept under --redact: speakers go by their roles alone."""
+    if not (attribution := interview.attribution):
         return interview
+    speakers = (
+        replace(speaker, name=speaker.name and (speaker.name if role_of(speaker.name) else "[NAME]"), samples=())
+        for speaker in attribution.speakers
+    )
+    return replace(interview, attribution=replace(attribution, speakers=tuple(speakers)))
 
-    def put(self, interview: Interview) -> None:
-        steps: dict[str, Steps] = {modality: getattr(interview, modality) for modality in FRAME_MODALITIES}
-        lists = {
-            "turns": list(map(astuple, interview.turns)),
-            "repairs": interview.repairs,
-            "attribution": interview.attribution and asdict(interview.attribution),
-        } | {modality: list(own.names) for modality, own in steps.items()}
-        arrays = safetensors.numpy.save({modality: own.values.copy(order="C") for modality, own in steps.items()})
-        self._store.put({self.key: b"\n".join([self._version, json.dumps(lists).encode(), arrays])})
+
+def keep(key: str, version: str, interview: Interview) -> None:
+    """Another `version` replaces the entry under the same `key`."""
+    steps: dict[str, Steps] = {modality: getattr(interview, modality) for modality in FRAME_MODALITIES}
+    words = {
+        "turns": list(map(asdict, interview.turns)),
+        "set_aside": list(map(asdict, interview.set_aside)),
+        "repairs": interview.repairs,
+        "attribution": _ATTRIBUTION.dump_python(interview.attribution),
+    } | {modality: list(pooled.names) for modality, pooled in steps.items()}
+    arrays = safetensors.numpy.save({modality: pooled.values.copy(order="C") for modality, pooled in steps.items()})
+    store = Store("interviews")
+    store.file([(interview.fingerprint, key)])
+    store.put({key: b"\n".join([version.encode(), json.dumps(words).encode(), arrays])})
+
+
+def recall(key: str, version: str) -> Interview | None:
+    stored_version, _, entry = (Store("interviews").get(key) or b"").partition(b"\n")
+    if stored_version != version.encode():
+        return None
+    words, _, arrays = entry.partition(b"\n")
+    stored, values = json.loads(words), safetensors.numpy.load(arrays)
+    audio, video = (Steps(stored[modality], values[modality]) for modality in FRAME_MODALITIES)
+    return Interview(
+        [Turn(**fields) for fields in stored["turns"]],
+        audio,
+        video,
+        stored["repairs"],
+        set_aside=[Aside(**fields) for fields in stored["set_aside"]],
+        attribution=_ATTRIBUTION.validate_python(stored["attribution"]),
+    )

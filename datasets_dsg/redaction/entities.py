@@ -1,4 +1,4 @@
-"""The chance that each word is part of the name of a person, a place or an organisation."""
+"""The probability that each word is part of the name of a person, a place or an organisation."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 from ..runtime.batching import batches_by_length
-from ..runtime.owners import claim
 from ..runtime.pretrained import find_pretrained, load_weights
 from ..runtime.store import Store, digest
 
@@ -32,11 +31,10 @@ class EntityTagger:
     def model(self) -> Any:
         return load_weights(AutoModelForTokenClassification, self.source, torch.float32)
 
-    def __call__(self, texts: Sequence[str], owner: str) -> list[NDArray[np.float32]]:
-        """For each text, a row a token: its first character's offset, and the chances of `LABELS`."""
+    def __call__(self, texts: Sequence[str]) -> list[NDArray[np.float32]]:
+        """For each text, a row a token: its first character's offset, and the probabilities of `LABELS`."""
         store = Store("entities")
         keys = {text: digest(self.source.revision, WINDOW, OVERLAP, text) for text in texts}
-        claim((owner, key) for key in keys.values())
         known = {text: store.get(key) for text, key in keys.items()}
         if missing := [text for text, value in known.items() if value is None]:
             computed = dict(zip(missing, self._tag(missing), strict=True))
@@ -56,14 +54,15 @@ class EntityTagger:
             split_special_tokens=True,
         )
         labels = self.model.config.id2label
-        belongs = torch.tensor([[labels[n].endswith(own) for own in LABELS.values()] for n in range(len(labels))])
+        belongs = torch.tensor([[labels[n].endswith(tag) for tag in LABELS.values()] for n in range(len(labels))])
         rows: list[list[NDArray[np.float32]]] = [[] for _ in texts]
         for batch in batches_by_length(list(map(len, windows.input_ids)), self.model.device):
             inputs = self.tokenizer.pad({"input_ids": [windows.input_ids[n] for n in batch]}, return_tensors="pt")
-            chances = self.model(**inputs.to(self.model.device)).logits.softmax(-1).cpu() @ belongs.float()
-            for window, own in zip(batch, chances.numpy(), strict=True):
+            logits = self.model(**inputs.to(self.model.device)).logits
+            probabilities = logits.softmax(-1).cpu() @ belongs.float()
+            for window, tokens in zip(batch, probabilities.numpy(), strict=True):
                 starts = [start for start, _ in windows.offset_mapping[window][1:-1]]
                 rows[windows.overflow_to_sample_mapping[window]].append(
-                    np.column_stack([starts, own[1 : 1 + len(starts)]]).astype(np.float32)
+                    np.column_stack([starts, tokens[1 : 1 + len(starts)]]).astype(np.float32)
                 )
-        return [np.concatenate(own).tobytes() for own in rows]
+        return [np.concatenate(parts).tobytes() for parts in rows]

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 
 from .words import Word, pattern, runs
 
-# The model's chance at which a word is a name: anywhere, with a capital letter, and where one is expected.
+# The model's probability at which a word is a name: anywhere, with a capital letter, and where one is expected.
 LIKELY, CAPITALISED, POSSIBLE = 0.5, 0.1, 0.01
 # A request for a birth date or an address holds for this many texts, since people interrupt and read back.
 TEXTS_AFTER_REQUEST = 5
@@ -23,7 +23,7 @@ _WRITTEN = {
     "DATE": re.compile(r"\b(?:\d\d?[/.-]\d\d?[/.-](?:19|20)?\d\d|(?:19|20)\d\d[/.-]\d\d?[/.-]\d\d?)\b"),
     "NUMBER": re.compile(r"(?i)\b[a-z]{1,4}-?\d{4,}[a-z\d]*"),
 }
-_AMOUNT = re.compile(r"\d{1,3}(?:,\d{3})+|\d+\.\d\d?|.*:.*|\d{1,4} ?[-–/] ?\d{1,3}|(?:19|20)\d\d\W+(?:19|20)\d\d")
+_AMOUNT = re.compile(r"\d{1,3}(?:,\d{3})+|\d+\.\d\d?|\d{1,4} ?[-–/] ?\d{1,3}|(?:19|20)\d\d\W+(?:19|20)\d\d")
 
 
 @dataclass(frozen=True)
@@ -45,22 +45,22 @@ def find_identifiers(
     """For each text, in order and without overlaps. `texts` are questions and answers in turn."""
     birth, address = (_expected_from(texts, cue, TEXTS_AFTER_REQUEST) for cue in ("birth", "address"))
     asked = _expected_from(texts, "name", 1)
-    named = [list(_named(*own)) for own in zip(texts, words, asked, strict=True)]
+    named = [list(_named(*arguments)) for arguments in zip(texts, words, asked, strict=True)]
     kinds = dict.fromkeys(known_names, "NAME")
-    for word, kind in sorted((pair for own in named for pair in own), key=lambda pair: -pair[0].chance):
+    for word, kind in sorted((pair for pairs in named for pair in pairs), key=lambda pair: -pair[0].probability):
         kinds.setdefault(word.lower, kind)
     return [
         _merged(
             [
                 *_written(text),
-                *_dates(own, birth[index]),
-                *_streets(own),
-                *_addresses([word for word in own if word.start >= address[index]]),
-                *_numbers(text, own),
-                *_names(text, own, {word for word, _ in named[index]}, kinds),
+                *_dates(said, birth[index]),
+                *_streets(said),
+                *_addresses(text, [word for word in said if word.start >= address[index]]),
+                *_numbers(text, said),
+                *_names(text, said, {word for word, _ in named[index]}, kinds),
             ]
         )
-        for index, (text, own) in enumerate(zip(texts, words, strict=True))
+        for index, (text, said) in enumerate(zip(texts, words, strict=True))
     ]
 
 
@@ -82,8 +82,16 @@ def _written(text: str) -> Iterator[Identifier]:
         yield from (Identifier(*match.span(), kind) for match in written.finditer(text))
 
 
-def _is_amount(after: Word | None) -> bool:
-    return after is not None and after.group == "unit" and not after.opens_sentence
+def _is_amount(run: Sequence[Word], after: Word | None) -> bool:
+    """A number before a unit. A telephone number is too long to be one, whatever follows it."""
+    if after is None or after.group != "unit" or after.opens_sentence or not run[-1].is_number:
+        return False
+    is_round = len(run) == 1 and re.fullmatch(r"[1-9]\d*000", run[0].lower) is not None
+    return is_round or _count_digits(run) <= DIGITS_IN_NUMBER
+
+
+def _count_digits(run: Sequence[Word]) -> int:
+    return sum(len(word.lower) if word.lower.isdigit() else word.group == "digit" for word in run)
 
 
 def _dates(words: list[Word], birth_from: int) -> Iterator[Identifier]:
@@ -93,7 +101,7 @@ def _dates(words: list[Word], birth_from: int) -> Iterator[Identifier]:
         has_month = len(numbers) < len(run)
         has_year = any(re.fullmatch(r"(19|20)\d\d", word.lower) for word in run)
         if run[0].start >= birth_from:
-            is_date = has_year or (len(run) > 1 and (has_month or not _is_amount(after)))
+            is_date = has_year or (len(run) > 1 and (has_month or not _is_amount(run, after)))
             is_date |= has_month and run[0].lower != "may"
         else:
             has_day = any(word.group == "ordinal" for word in run)
@@ -112,25 +120,27 @@ def _streets(words: list[Word]) -> Iterator[Identifier]:
             number = first
             while number and (run[number - 1].is_number or run[number - 1].group == "dwelling"):
                 number -= 1
-            proper = [n for n in range(first, last) if run[n].capitalised or run[n].chance > CAPITALISED]
+            proper = [n for n in range(first, last) if run[n].capitalised or run[n].probability > CAPITALISED]
             if number < first < last and (proper or not run[last].opens_sentence):
                 yield Identifier.of(run[number : last + 1], "ADDRESS")
             elif proper and not run[last].opens_sentence:
                 yield Identifier.of(run[proper[0] : last + 1], "ADDRESS")
 
 
-def _addresses(words: list[Word]) -> Iterator[Identifier]:
+def _addresses(text: str, words: list[Word]) -> Iterator[Identifier]:
     """In the answer to a request for one, where it may be no more than a town or a spoken postcode."""
 
     def belongs(word: Word) -> bool:
         is_code = len(word.lower) <= 2 or any(map(str.isdigit, word.lower))
-        is_proper = word.capitalised or word.chance > POSSIBLE
+        is_proper = word.capitalised or word.probability > POSSIBLE
         return word.is_number or word.group in ("street", "dwelling") or (not word.group and (is_code or is_proper))
 
+    doses = {match.end() for match in pattern("dose").finditer(text)}
     for run, after in runs(words, belongs):
         is_house_number = run[0].group == "number" and after is None
         is_address = len(run) > 1 and any(word.kind != "NAME" or word.group for word in run)
-        if is_house_number or (is_address and not _is_amount(after)):
+        is_dose = run[0].is_number and run[0].start in doses
+        if not is_dose and (is_house_number or (is_address and not _is_amount(run, after))):
             yield Identifier.of(run, "ADDRESS")
 
 
@@ -139,8 +149,10 @@ def _numbers(text: str, words: list[Word]) -> Iterator[Identifier]:
     for run, after in runs(words, lambda word: word.group in ("digit", "number")):
         figures = [word.lower for word in run if word.lower.isdigit()]
         spoken = [word.lower for word in run if word.group == "digit"]
-        is_long = len("".join(figures)) + len(spoken) >= DIGITS_IN_NUMBER and (figures or len(set(spoken)) > 2)
-        if is_long and not _is_amount(after) and not _AMOUNT.fullmatch(text, run[0].start, run[-1].end):
+        is_long = _count_digits(run) >= DIGITS_IN_NUMBER and (figures or len(set(spoken)) > 2)
+        written = text[run[0].start : run[-1].end]
+        is_time = re.search(r"\d:\d", written) and all(len(figure) <= 2 for figure in figures)
+        if is_long and not (is_time or _is_amount(run, after) or _AMOUNT.fullmatch(written)):
             yield Identifier.of(run, "NUMBER")
 
 
@@ -149,7 +161,7 @@ def _may_be_name(word: Word) -> bool:
 
 
 def _named(text: str, words: list[Word], asked_from: int) -> Iterator[tuple[Word, str]]:
-    """The words that are names on their own evidence, with their kind."""
+    """The words that are names by themselves, with their kind."""
     introductions, hints = ({match.end() for match in pattern(cue).finditer(text)} for cue in ("introduction", "hint"))
     hinted = reached = 0
     for word in (word for word in words if word.group != "filler"):
@@ -161,9 +173,9 @@ def _named(text: str, words: list[Word], asked_from: int) -> Iterator[tuple[Word
         elif is_introduced:
             yield word, "NAME"
         elif hinted > 0 or word.start >= asked_from:
-            if word.chance > (LIKELY if word.group else POSSIBLE) or (word.capitalised and not word.group):
+            if word.probability > (LIKELY if word.group else POSSIBLE) or (word.capitalised and not word.group):
                 yield word, word.kind
-        elif word.lower[1:] and word.chance > (CAPITALISED if word.capitalised and not word.group else LIKELY):
+        elif word.lower[1:] and word.probability > (CAPITALISED if word.capitalised and not word.group else LIKELY):
             yield word, word.kind
 
 
@@ -171,7 +183,7 @@ def _names(text: str, words: list[Word], named: set[Word], kinds: dict[str, str]
     """Those words, their other mentions, and the capitalised words that adjoin them."""
 
     def is_name(word: Word) -> bool:
-        recurs = word.lower in kinds and _may_be_name(word) and (word.capitalised or word.chance > POSSIBLE)
+        recurs = word.lower in kinds and _may_be_name(word) and (word.capitalised or word.probability > POSSIBLE)
         return recurs or word in named
 
     for run, _ in runs(words, lambda word: is_name(word) or (word.capitalised and not word.group)):
@@ -186,9 +198,9 @@ def _names(text: str, words: list[Word], named: set[Word], kinds: dict[str, str]
 
 def _merged(found: list[Identifier]) -> list[Identifier]:
     merged: list[Identifier] = []
-    for own in sorted(found, key=lambda own: (own.start, -own.end)):
-        if merged and own.start < merged[-1].end:
-            merged[-1] = Identifier(merged[-1].start, max(merged[-1].end, own.end), merged[-1].kind)
+    for one in sorted(found, key=lambda identifier: (identifier.start, -identifier.end)):
+        if merged and one.start < merged[-1].end:
+            merged[-1] = Identifier(merged[-1].start, max(merged[-1].end, one.end), merged[-1].kind)
         else:
-            merged.append(own)
+            merged.append(one)
     return merged

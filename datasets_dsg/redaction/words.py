@@ -28,7 +28,7 @@ class Word:
     # In the middle of a sentence, where that says something.
     capitalised: bool
     # That it is part of a name of any kind, and the likeliest kind.
-    chance: float
+    probability: float
     kind: str
 
     @property
@@ -55,17 +55,18 @@ def _group_of(lower: str) -> str:
 
 def words_of(text: str, tokens: NDArray[np.float32]) -> list[Word]:
     """`tokens` are `EntityTagger`'s. The model was trained on each word's first token alone."""
-    chances: dict[int, list[float]] = {}
-    for start, *own in tokens.tolist():
-        chances[int(start)] = max(own, chances.get(int(start), own), key=sum)
+    by_start: dict[int, list[float]] = {}
+    for start, *by_kind in tokens.tolist():
+        by_start[int(start)] = max(by_kind, by_start.get(int(start), by_kind), key=sum)
     words: list[Word] = []
     has_case = not text.isupper()
     for match in _WORD.finditer(text):
-        lower, own = match[0].casefold().replace("’", "'"), chances.get(match.start(), [0.0])
+        lower, by_kind = match[0].casefold().replace("’", "'"), by_start.get(match.start(), [0.0])
         opens = not words or bool(_SENTENCE_END.search(text, words[-1].end, match.start()))
         capitalised = match[0][0].isupper() and not opens and has_case
-        kind = list(LABELS)[own.index(max(own))]
-        words.append(Word(*match.span(), lower, _group_of(lower), opens, capitalised, sum(own), kind))
+        group = "clinical" if pattern("compound_medicine").match(text, match.start()) else _group_of(lower)
+        kind = list(LABELS)[by_kind.index(max(by_kind))]
+        words.append(Word(*match.span(), lower, group, opens, capitalised, sum(by_kind), kind))
     return words
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .request import BadReply, FinalBadReply, Reply, Request
-from .store import Store, digest
+from .store import REPLIES, Store, digest
 
 # The note that lists batch jobs which are not yet collected and cleared away.
 OPEN_JOBS = "open-jobs"
@@ -23,7 +23,7 @@ class ReplyCache:
         self.on_saved: Callable[[int], object] = lambda count: None
         self.attempts: dict[str, float] = {}
         self.failures: dict[str, str] = {}
-        self._store = Store("replies")
+        self._store = Store(REPLIES)
 
     def key(self, request: Request) -> str:
         return digest(self.identity, request.digest)
@@ -53,6 +53,9 @@ class ReplyCache:
             self._store.put({key: json.dumps(reply).encode() for key, reply in replies.items()})
             self.on_saved(len(replies))
 
+    def file(self, filings: Iterable[tuple[str, str]]) -> None:
+        self._store.file(filings)
+
     def reject(self, key: str, problem: BadReply) -> None:
         self.attempts[key] = math.inf if isinstance(problem, FinalBadReply) else self.attempts.get(key, 0) + 1
         self.failures[key] = str(problem)
@@ -74,7 +77,7 @@ class ReplyCache:
 
 def _notes() -> dict[str, Any]:
     """Every model's."""
-    store = Store("replies")
+    store = Store(REPLIES)
     return {key: json.loads(value) for key, value in store.items() if "/" in key}
 
 

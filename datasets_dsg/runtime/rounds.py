@@ -11,7 +11,6 @@ from tqdm.auto import tqdm
 
 from .backend import Backend
 from .cache import OPEN_JOBS, ReplyCache, served_identities
-from .owners import claim
 from .request import Reply, Request
 from .store import cache_folder, digest
 
@@ -33,7 +32,7 @@ class _Progress(Generic[T]):
 
     def __init__(self, conversation: Conversation[T], cache: ReplyCache, max_attempts: int) -> None:
         self.conversation, self.cache, self.max_attempts = conversation, cache, max_attempts
-        self.unclaimed: list[str] = []
+        self.unfiled: list[str] = []
         self.outcome: Outcome[T] | None = None
         self.problems: set[str] = set()
         self._send(None)
@@ -41,7 +40,7 @@ class _Progress(Generic[T]):
     def _send(self, replies: list[Reply | None] | None) -> None:
         try:
             self.requests = next(self.conversation) if replies is None else self.conversation.send(replies)
-            self.unclaimed += map(self.cache.key, self.requests)
+            self.unfiled += map(self.cache.key, self.requests)
         except StopIteration as finished:
             self.outcome = Outcome(finished.value, tuple(sorted(self.problems)))
 
@@ -81,14 +80,14 @@ def run_conversations(
 
     Args:
         doing: Labels the progress bar.
-        owners: Whose interview each conversation is about, so that forgetting one person spares the others' replies.
+        owners: The fingerprint of each conversation's interview, under which its replies are filed.
     """
     cache = ReplyCache(digest(llm.identity))
     everyone = [_Progress(conversation, cache, llm.max_attempts) for conversation in conversations]
 
     def advance(limit: float = math.inf) -> list[Request]:
         requests = _missing(everyone, llm, limit)
-        _claim(everyone, owners)
+        _file(everyone, owners, cache)
         return requests
 
     if advance() or cache.recall(OPEN_JOBS):
@@ -110,21 +109,22 @@ def preview(conversations: Iterable[Conversation[T]], llm: Backend) -> str:
     return _describe(_missing([_Progress(own, cache, llm.max_attempts) for own in conversations], llm), llm)
 
 
-def claim_served(start: Callable[[], Iterable[Conversation[T]]], owners: Sequence[str]) -> None:
-    """Claim the conversations' replies from every server that the cache has heard from. Nothing is sent."""
+def file_served(start: Callable[[], Iterable[Conversation[T]]], owners: Sequence[str]) -> None:
+    """File the conversations' replies from every server that the cache has heard from. Nothing is sent."""
     for identity in served_identities():
         cache = ReplyCache(identity)
         everyone = [_Progress(conversation, cache, max_attempts=1) for conversation in start()]
         for progress in everyone:
             progress.missing()
-        _claim(everyone, owners)
+        _file(everyone, owners, cache)
 
 
-def _claim(everyone: Sequence[_Progress[T]], owners: Sequence[str]) -> None:
+def _file(everyone: Sequence[_Progress[T]], owners: Sequence[str], cache: ReplyCache) -> None:
     if owners:
-        claim((owner, key) for owner, progress in zip(owners, everyone, strict=True) for key in progress.unclaimed)
+        pairs = zip(owners, everyone, strict=True)
+        cache.file((owner, key) for owner, progress in pairs for key in progress.unfiled)
     for progress in everyone:
-        progress.unclaimed = []
+        progress.unfiled = []
 
 
 def _missing(everyone: Sequence[_Progress[T]], llm: Backend, limit: float = math.inf) -> list[Request]:

@@ -11,7 +11,7 @@ import os
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from modeling_dsg.errors import DsgError, check_format
 CACHE_FORMAT = 1
 # The one cache that may have been paid for. Any other is begun afresh if it is damaged.
 REPLIES = "replies"
+# Digests of pretrained models' files.
+_IMPERSONAL = "file-digests"
 _TABLES = """
     CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS filings (owner TEXT, key TEXT, PRIMARY KEY (owner, key)) WITHOUT ROWID;
@@ -149,3 +151,15 @@ class Store:
         except sqlite3.DatabaseError as error:
             self._recover(error)
             self._run_each(statement, rows)
+
+
+def personal_stores() -> Iterator[Store]:
+    """Every cache that may hold something of a person's. DSG_CACHE may hold other programs' databases too."""
+    for path in sorted(cache_folder().glob("*.sqlite")):
+        try:
+            with closing(sqlite3.connect(path, timeout=600)) as db:
+                columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info('entries')")]
+        except sqlite3.DatabaseError as error:
+            raise DsgError(f"The cache {path} is damaged ({error}), and may hold their words. Delete it.") from None
+        if columns == ["key", "value"] and path.stem != _IMPERSONAL:
+            yield Store(path.stem)

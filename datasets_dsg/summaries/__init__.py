@@ -3,6 +3,6 @@
 from ..runtime.options import LLMOptions
 from .brief import shown
 from .estimate import Estimate
-from .summarizer import SUMMARY_FEATURES, Summarizer, add_summaries, claim_cached
+from .summarizer import Summarizer, add_summaries
 
-__all__ = ["SUMMARY_FEATURES", "Estimate", "LLMOptions", "Summarizer", "add_summaries", "claim_cached", "shown"]
+__all__ = ["Estimate", "LLMOptions", "Summarizer", "add_summaries", "shown"]

@@ -62,7 +62,7 @@ class Format1Writer:
         self.passages = layout.split(turns, self._count, self.room)
 
     def rate(self) -> Conversation[ratings.Ratings | None]:
-        return ratings.merged((yield from together([ratings.ask(self._ratings(own)) for own in self.passages])))
+        return ratings.merged((yield from together([ratings.ask(self._ratings(part)) for part in self.passages])))
 
     def write(self) -> Conversation[dict[str, str | None]]:
         texts = yield from together(list(map(self._write, SUMMARY_COLUMNS)))

@@ -1,25 +1,25 @@
 """Gives interviews their summaries and item ratings, in one schema for every back end."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from datasets import Dataset, DatasetDict, Features, List, Value
+import pyarrow
+from datasets import Dataset, DatasetDict, Features
 
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
 
 from ..finding import Findings
 from ..findings import Finder
-from ..findings.columns import FINDING_FEATURES
-from ..folder import with_columns
-from ..record import Interview, Turn
+from ..record import FINDING_FEATURES, SUMMARY_FEATURES, Aside, Interview, Turn
 from ..runtime.options import REMOTE_PREFIXES, LLMOptions
-from ..runtime.owners import owner_of
-from ..runtime.rounds import Conversation, claim_served, preview, run_conversations, together
+from ..runtime.rounds import Conversation, file_served, preview, run_conversations, together
 from ..runtime.shared import shared_backend
+from ..runtime.store import digest
 from ..runtime.transcript import TASK_TOKENS, Passage, transcript_passages
 from ..summary import Sentences, Summaries
 from .brief import write_brief
@@ -34,22 +34,6 @@ from .writing import LocalWriter, ServerWriter
 # Raise this when the same findings and replies would give other summaries.
 VERSION = 2
 LOCAL_EXCERPT_TOKENS = 1000
-_TEXT = Value("string")
-SUMMARY_FEATURES = Features(
-    dict.fromkeys(SUMMARY_COLUMNS, _TEXT),
-    item_probabilities=List(List(Value("float64"))),
-    item_status=List(_TEXT),
-    item_turns=List(List(Value("int32"))),
-    zero_shot_score=Value("float64"),
-    impression=List(Value("float32")),
-    summary_parts=Value("int32"),
-    summary_problem=_TEXT,
-    summarized_by=_TEXT,
-    summary_sentences=List(
-        dict.fromkeys(("summary", "text", "verdict", "kind"), _TEXT) | {"turns": List(Value("int32"))}
-    ),
-    summaries_by_code=Value("bool"),
-)
 
 
 class Summarizer:
@@ -102,7 +86,7 @@ class Summarizer:
     def with_findings(self, interviews: Sequence[Interview], may_ask: bool = True) -> list[Interview]:
         unread = [interview for interview in interviews if interview.findings is None]
         found = iter(Finder(self.options if may_ask else None).find(unread) if unread else [])
-        return [own if own.findings else replace(own, findings=next(found)) for own in interviews]
+        return [one if one.findings else replace(one, findings=next(found)) for one in interviews]
 
     def _passages(self, interview: Interview) -> list[Passage]:
         """What the ratings are made from. A capable local model has read a long transcript once, for the findings."""
@@ -134,12 +118,12 @@ class Summarizer:
             ).write(passages)
             sentences, ratings = yield from together([writing, rate(passages, self.prompts, llm)])
         texts = {
-            name: " ".join(own.text for own in (sentences or {}).get(name, []) if own.verdict != "unsupported") or None
+            name: " ".join(one.text for one in (sentences or {}).get(name, []) if one.verdict != "unsupported") or None
             for name in SUMMARY_COLUMNS
         }
         summaries = self._summaries(texts, ratings, len(passages), has_failed=sentences is None)
         return replace(
-            summaries, sentences={name: own for name, own in (sentences or {}).items() if own}, by_code=by_code
+            summaries, sentences={name: said for name, said in (sentences or {}).items() if said}, by_code=by_code
         )
 
     def _summaries(
@@ -159,17 +143,19 @@ class Summarizer:
 
 
 def _owners(interviews: Sequence[Interview]) -> list[str]:
-    return [owner_of(interview.texts) for interview in interviews]
+    return [interview.fingerprint for interview in interviews]
 
 
-def claim_cached(interviews: Sequence[Interview]) -> None:
-    """Note whose are the paid replies behind summaries that the first release made. Nothing is sent."""
-    for recorded in {own.summaries.summarized_by for own in interviews if own.summaries}:
+def file_first_replies(interviews: Sequence[Interview]) -> None:
+    """Release 0.1 filed no reply. Those behind its summaries are found by asking the cache again. Nothing is sent."""
+    by_record = defaultdict(list)
+    for interview in interviews:
+        if interview.summaries:
+            by_record[interview.summaries.summarized_by].append(interview)
+    for recorded, made in by_record.items():
         record = json.loads(recorded)
         if format_of(record["prompts"]) == 1 and record["llm"]["name"].startswith(REMOTE_PREFIXES):
-            summarizer = Summarizer(options_of(record))
-            made = [own for own in interviews if own.summaries and own.summaries.summarized_by == recorded]
-            claim_served(partial(map, summarizer._summarize, made), _owners(made))
+            file_served(partial(map, Summarizer(options_of(record))._summarize, made), _owners(made))
 
 
 def options_of(record: Mapping[str, Any]) -> LLMOptions:
@@ -179,14 +165,23 @@ def options_of(record: Mapping[str, Any]) -> LLMOptions:
     return options if options.is_remote else replace(options, precision=options.precision or "float32")
 
 
-def refuse_failures(interviews: Sequence[Interview], summaries: Sequence[Summaries]) -> None:
+def _refuse_failures(interviews: Sequence[Interview], summaries: Sequence[Summaries]) -> None:
     pairs = zip(interviews, summaries, strict=True)
-    if failed := [f"  {interview.id}: {own.summary_problem}" for interview, own in pairs if own.summary_problem]:
+    if failed := [f"  {interview.id}: {made.summary_problem}" for interview, made in pairs if made.summary_problem]:
         raise DsgError(
             f"The LLM failed on {len(failed)} of {len(interviews)} interviews:\n" + "\n".join(failed) + "\nEvery "
-            "finished reply is cached. Run again to retry the rest, or pass --keep-failed to keep them with masked "
+            "finished reply is cached. Call again to retry the rest, or pass keep_failed to keep them with masked "
             "summaries."
         )
+
+
+def _with_columns(rows: Dataset, columns_by_id: Mapping[str, Mapping[str, Any]]) -> Dataset:
+    """With findings and summaries in place of any earlier ones, and with its other columns. No cache gets a copy."""
+    features, values = Features(FINDING_FEATURES | SUMMARY_FEATURES), [columns_by_id[name] for name in rows["id"]]
+    table, added = rows.with_format("arrow")[:], pyarrow.Table.from_pylist(values, schema=features.arrow_schema)
+    columns = {name: table[name] for name in table.column_names} | {name: added[name] for name in features}
+    schema = Features(rows.features | features).arrow_schema
+    return Dataset(pyarrow.table(columns).cast(schema), fingerprint=digest(rows._fingerprint, values))
 
 
 def add_summaries(
@@ -201,12 +196,13 @@ def add_summaries(
     """
     summarizer = llm if isinstance(llm, Summarizer) else Summarizer(llm)
     splits = dict(dataset) if isinstance(dataset, DatasetDict) else {"": dataset}
-    wanted = {"id", "text", "questions", "scale", *FINDING_FEATURES}
+    wanted = {"id", "text", "questions", "set_aside", "scale", *FINDING_FEATURES}
     rows = [row for split in splits.values() for row in split.select_columns([*wanted & {*split.features}]).to_list()]
     interviews = summarizer.with_findings(
         [
             Interview(
                 list(map(Turn, row["text"], row["questions"])),
+                set_aside=[Aside(**fields) for fields in row.get("set_aside") or ()],
                 id=row["id"],
                 scale=row["scale"],
                 findings=Findings.from_row(row),
@@ -216,10 +212,10 @@ def add_summaries(
     )
     summaries = summarizer.summarize(interviews)
     if not keep_failed:
-        refuse_failures(interviews, summaries)
+        _refuse_failures(interviews, summaries)
     columns = {
-        interview.id: (interview.findings or Findings()).columns() | own.columns()
-        for interview, own in zip(interviews, summaries, strict=True)
+        interview.id: (interview.findings or Findings()).columns() | made.columns()
+        for interview, made in zip(interviews, summaries, strict=True)
     }
-    added = with_columns(splits, Features(FINDING_FEATURES | SUMMARY_FEATURES), columns)
+    added = DatasetDict({split: _with_columns(rows, columns) for split, rows in splits.items()})
     return added if isinstance(dataset, DatasetDict) else added[""]

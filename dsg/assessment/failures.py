@@ -1,5 +1,6 @@
-"""Keeps one interview's failure its own, whatever the exception."""
+"""Keeps one interview's failure from the others, whatever the exception."""
 
+import sqlite3
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -15,6 +16,8 @@ def as_problem(error: Exception) -> DsgError:
         return error
     if isinstance(error, OSError) and error.strerror:
         problem = DsgError(f"{error.filename or 'A file'}: {error.strerror}. Put that right, and run this again.")
+    elif isinstance(error, sqlite3.Error):
+        problem = DsgError(f"DSG's cache cannot be used ({error}). Check its permissions and the free space.")
     else:
         problem = DsgError(f"An unexpected {type(error).__name__}. Check the file; if it is sound, please report this.")
     problem.__cause__ = error
@@ -30,4 +33,4 @@ def each_apart(
     except Exception as error:
         if len(inputs) == 1 or isinstance(error, shared):
             return [as_problem(error)] * len(inputs)
-    return [result for own in inputs for result in each_apart(step, [own])]
+    return [result for single in inputs for result in each_apart(step, [single])]

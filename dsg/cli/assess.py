@@ -1,8 +1,14 @@
 """write a report on each interview"""
 
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from .common import Options, Parser, add_embedder, add_out, add_preset, given_fields, say
 from .prepare import add_interview_options
 from .summarize import add_llm_options, llm_options
+
+if TYPE_CHECKING:
+    from ..assessor import Assessor
 
 
 def add_options(parser: Parser) -> None:
@@ -16,27 +22,38 @@ def add_options(parser: Parser) -> None:
         add(parser)
 
 
-def execute(options: Options) -> None:
+def chosen_assessor(folder: Path, options: Options) -> "Assessor":
+    """For interviews whose reports go into this folder. They are read as its run's were, unless the options differ."""
     from datasets_dsg import ReadOptions
-    from datasets_dsg.runtime.shared import free_backends
-    from modeling_dsg import DsgError
 
-    from ..assess import check_names, write_reports
-    from ..assessment.assessor import Assessor
+    from ..assessor import Assessor
+    from ..checkpoint import Checkpoint
+    from ..store import remembered_for
+
+    model = options.get("model")
+    checkpoint = None if model is None else Checkpoint.load(model, options.get("embedder"), options.get("revision"))
+    reading = remembered_for(folder).completing(given_fields(options, ReadOptions))
+    return Assessor(checkpoint, "keep_failed" in options, **reading | llm_options(options))
+
+
+def execute(options: Options) -> None:
+    from datasets_dsg.runtime.shared import free_backends
+
+    from ..assessor import check_names
     from ..report import ReportFolder
 
     check_names(options["interviews"])
-    reports = ReportFolder(options["out"])
-    model = {name: options.get(name) for name in ("model", "embedder", "revision")}
-    settings = given_fields(options, ReadOptions) | llm_options(options) | model
-    assessor = Assessor.from_pretrained(keep_failed="keep_failed" in options, **settings)
+    assessor = chosen_assessor(options["out"], options)
+    study = assessor.study_of_files(options["interviews"], ReportFolder(options["out"]))
+    for interview in study.interviews:
+        say(f"{interview.id}: {interview.attribution}" if interview.attribution else "")
 
     def make_room(step: str) -> None:
         if step == "score" and assessor.checkpoint:
             assessor.finder.free()
             free_backends()
 
-    reported = write_reports(assessor, options["interviews"], reports, make_room)
-    say(reports.describe(reported.ids))
-    if reported.problems:
-        raise DsgError(reported.describe_problems())
+    study.check()
+    assessor.complete(study, make_room)
+    say(study.describe_reports())
+    study.raise_problems()

@@ -1,12 +1,17 @@
-"""remove people who withdrew their consent from a run and from the cache"""
+"""remove people who withdrew their consent from runs and from the cache"""
 
+from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 
 from .common import Options, Parser, say
 
 
 def add_options(parser: Parser) -> None:
-    parser.add_argument("run", metavar="RUN", type=Path, help="the --out of run, screen, prepare or assess")
+    parser.usage = "%(prog)s [-h] [--yes | --undo] RUN [RUN ...] PERSON [PERSON ...]"
+    parser.add_argument(
+        "run", metavar="RUN", help="the --out of run, screen, prepare or assess; name each that has them"
+    )
     parser.add_argument("people", metavar="PERSON", nargs="+", help="as in the person column of screen.csv")
     choices = parser.add_mutually_exclusive_group()
     choices.add_argument("--yes", action="store_true", help="do not ask first")
@@ -23,22 +28,27 @@ def _agrees() -> bool:
 def execute(options: Options) -> None:
     from modeling_dsg import DsgError
 
-    from ..forgetting import Forgetting, Target, readmit
+    from ..forget import Forgetting, readmit
+    from ..store import Run
 
-    run, people = Target(options["run"]), options["people"]
-    with run.held():
+    more = list(takewhile(lambda word: Run.is_one(Path(word).expanduser()), options["people"][:-1]))
+    paths = {Path(word).expanduser().resolve(): Path(word).expanduser() for word in (options["run"], *more)}
+    runs, people = list(map(Run, paths.values())), list(dict.fromkeys(options["people"][len(more) :]))
+    with ExitStack() as locks:
+        for run in runs:
+            locks.enter_context(run.held())
         if options.get("undo"):
-            readmit(run, people)
+            readmit(runs, people)
             say(f"The next dsg run reads {', '.join(people)} from the source again.")
             return
-        forgetting = Forgetting(run, people)
-        say(f"To forget {', '.join(people)}, DSG will remove:")
-        listed = [f"  {own.what}\n    {'; '.join(own.details)}" for own in forgetting.removals if own.details]
-        say("\n".join(listed) or "  nothing, since nothing of theirs is left")
+        forgetting = Forgetting(runs, people)
+        say(f"To forget {', '.join(people)}, DSG will remove:\n{forgetting.describe()}")
         if not (options.get("yes") or _agrees()):
             raise DsgError("Nothing was removed. Answer yes, or pass --yes.")
-        receipt = forgetting.carry_out()
-    if receipt.left:
-        say(f"NOT REMOVED, since they are your own files or were edited: {', '.join(receipt.left)}")
-    say(f"Done. {receipt.source_note} The next dsg run makes any removed model and results anew.")
-    say(f"Receipt: {run.path / receipt.name}")
+        receipts = forgetting.carry_out()
+    for receipt in receipts:
+        if receipt.left:
+            say(f"NOT REMOVED from {receipt.run}, since they are your files or were edited: {', '.join(receipt.left)}")
+    say(f"Done. {receipts[0].source_note} The next dsg run makes any removed model and results anew.")
+    for receipt in receipts:
+        say(f"Receipt: {receipt.run / receipt.name}")

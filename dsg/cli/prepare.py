@@ -1,9 +1,13 @@
 """read a corpus, a study or a table into a dataset"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..presets import choose_preset
 from .common import Options, Parser, add_out, add_preset, at_least, given_fields, say
+
+if TYPE_CHECKING:
+    from datasets_dsg.sources import Reading
 
 
 def add_interview_options(parser: Parser) -> None:
@@ -50,25 +54,18 @@ def add_options(parser: Parser) -> None:
     add_preset(parser)
 
 
-def read_source(options: Options) -> Options:
-    """Prepare the dataset, and say who was taken as the participant. Returns the `ReadOptions` that were used."""
+def read_source(options: Options, out: Path, past_faults: bool = False) -> "Reading":
+    """Prepare the dataset, and say who was taken as the participant and what was not read."""
     from datasets_dsg import ReadOptions, sources
     from datasets_dsg.read.speakers import describe_attributions
 
-    reading = choose_preset(options.get("preset"), options.get("llm")).reading | given_fields(options, ReadOptions)
-    sources.prepare(
-        options["source"],
-        options["out"],
-        options.get("corpus"),
-        lambda read: say(describe_attributions(read)),
-        **reading,
-    )
+    given = choose_preset(options.get("preset"), options.get("llm")).reading | given_fields(options, ReadOptions)
+    reading = sources.read_source(options["source"], out, options.get("corpus"), past_faults, **given)
+    say(describe_attributions(reading.attributions))
+    say("\n".join(f"{path}: {reason}" for path, reason in reading.unread.items()))
+    say(reading.dataset.describe())
     return reading
 
 
 def execute(options: Options) -> None:
-    from datasets_dsg.card import describe_dataset
-    from datasets_dsg.folder import read_dataset, read_manifest
-
-    read_source(options)
-    say(describe_dataset(read_dataset(options["out"]), read_manifest(options["out"])))
+    read_source(options, options["out"])

@@ -9,12 +9,13 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import Options, Parser, add_embedder, add_preset, at_least, given_fields, load_libraries, say
+from .assess import chosen_assessor
+from .common import Options, Parser, add_embedder, add_preset, at_least, load_libraries, say
 from .prepare import add_interview_options
-from .summarize import add_llm_options, llm_options
+from .summarize import add_llm_options
 
 if TYPE_CHECKING:
-    from ..assessment.assessor import Assessor
+    from ..assessor import Assessor
     from ..review.workspace import Workspace
 
 LIGHT = True
@@ -103,21 +104,13 @@ def _serve(workspace: "Workspace", make_assessor: Callable[[], "Assessor"], opti
 
 
 def assessor_for(workspace: "Workspace", options: Options) -> "Assessor":
-    from datasets_dsg import ReadOptions
-
-    from ..assessment.assessor import Assessor
     from ..checkpoint import read_record
     from ..report.folder import REPORTS
 
-    settings = given_fields(options, ReadOptions) | llm_options(options)
-    settings |= {name: options.get(name) for name in ("model", "embedder", "revision")}
     folder = workspace.path.resolve()
-    if not settings["model"] and folder.name == REPORTS and read_record(folder.parent / "model"):
-        settings["model"] = folder.parent / "model"
-    if not (settings["model"] or settings["preset"] or "llm" in settings):
-        settings["preset"] = UPLOAD_PRESET
-    # A forgotten option must not bring names into a study that has none.
-    if any(entry.redacted for entry in workspace.entries()):
-        settings["redact"] = True
-    say(f"New interviews are assessed with {settings['model'] or settings.get('llm') or settings['preset']}.")
-    return Assessor.from_pretrained(keep_failed="keep_failed" in options, **settings)
+    if "model" not in options and folder.name == REPORTS and read_record(folder.parent / "model"):
+        options = options | {"model": folder.parent / "model"}
+    if not options.keys() & {"model", "preset", "llm"}:
+        options = options | {"preset": UPLOAD_PRESET}
+    say(f"New interviews are assessed with {options.get('model') or options.get('llm') or options['preset']}.")
+    return chosen_assessor(workspace.path, options)

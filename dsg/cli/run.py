@@ -3,7 +3,7 @@
 from . import prepare
 from .common import Options, Parser, add_out, say
 from .push import add_publishing_options, check_repository, push_model
-from .screen import start_screening
+from .screen import checked_study
 from .summarize import add_llm_options, llm_options
 from .train import add_training_options, train_options
 
@@ -19,13 +19,16 @@ def execute(options: Options) -> None:
 
     from ..evaluation import describe_results
     from ..run import MODEL, run
-    from ..summarize import chosen_summarizer
+    from ..summarizers import chosen_summarizer
 
     with OutputFolder(options["out"]) as out:
-        screening = start_screening(out, options)
+        study, faults = checked_study(out, options)
+        if faults:
+            raise faults
+        study.raise_problems()
         check_repository(options)
         summarizer = chosen_summarizer(**llm_options(options))
-        results = run(screening, summarizer, train_options(options, summarizer.options.llm), "keep_failed" in options)
+        results = run(study, out, summarizer, train_options(options, summarizer.options.llm), "keep_failed" in options)
         say(f"\n{describe_results(results)}\n")
         push_model(out.path / MODEL, options)
-    say(screening.reports.describe(screening.ids))
+    say(study.describe_reports())

@@ -1,6 +1,5 @@
 """find symptoms and talk of self-harm in every interview; needs no labels"""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import prepare
@@ -9,8 +8,9 @@ from .summarize import add_llm_options, llm_options
 
 if TYPE_CHECKING:
     from datasets_dsg.outputs import OutputFolder
+    from modeling_dsg import DsgError
 
-    from ..screen import Screening
+    from ..study import Study
 
 
 def add_options(parser: Parser) -> None:
@@ -19,27 +19,26 @@ def add_options(parser: Parser) -> None:
         add(parser)
 
 
-def start_screening(out: "OutputFolder", options: Options) -> "Screening":
-    """Read the source, and name the flagged."""
-    from datasets_dsg import ReadOptions
-    from datasets_dsg.card import describe_dataset
+def checked_study(out: "OutputFolder", options: Options) -> tuple["Study", "DsgError | None"]:
+    """Read the source, and name the flagged. Faulty interviews cost nobody their flag, and their error is returned."""
+    from ..report.folder import REPORTS, ReportFolder
+    from ..store import DATA
+    from ..study import Study
 
-    from ..dataset import DatasetFolder
-    from ..screen import DATA, Screening
-
-    reading = prepare.read_source(options | {"out": out.path / DATA})
-    dataset = DatasetFolder(out.path / DATA)
-    say(describe_dataset(dataset.splits, dataset.manifest))
-    return Screening(out, dataset, Path(options["source"]).expanduser(), ReadOptions(**reading))
+    reading = prepare.read_source(options, out.path / DATA, past_faults=True)
+    study = Study.of(reading, ReportFolder(out.path / REPORTS, out))
+    study.check()
+    return study, reading.faults
 
 
 def execute(options: Options) -> None:
+    from datasets_dsg.findings import Finder
     from datasets_dsg.outputs import OutputFolder
+    from datasets_dsg.summaries.summarizer import VERSION
     from modeling_dsg import DsgError
 
     from ..report.folder import TABLE
-    from ..screen import screen
-    from ..summarize import chosen_summarizer
+    from ..summarizers import chosen_summarizer
 
     with OutputFolder(options["out"]) as out:
         if out.written("predictions.csv"):
@@ -47,9 +46,15 @@ def execute(options: Options) -> None:
                 f"{out.path} holds a run, whose scores a screening would replace. dsg run keeps its {TABLE} up to "
                 "date. For a screening alone, choose another --out."
             )
-        screening = start_screening(out, options | {"needs_labels": False})
-        failed = screen(screening, chosen_summarizer(**llm_options(options)))
-    say(screening.reports.describe(screening.ids))
+        study, faults = checked_study(out, options | {"needs_labels": False})
+        summarizer = chosen_summarizer(**llm_options(options))
+        study.find(finder := Finder(summarizer.options))
+        finder.free()
+        key = study.reports_key(VERSION, summarizer.record, summarizer.backend.identity)
+        if not study.reports_are_current(key):
+            study.estimate(summarizer, "keep_failed" in options)
+            study.write_reports(key)
+    say(study.describe_reports())
     say(f"Table: {out.path / TABLE}")
-    if failed and "keep_failed" not in options:
-        raise DsgError(f"The LLM failed to rate {', '.join(failed)}. Run again, or pass --keep-failed.")
+    if problems := "\n".join(filter(None, [study.describe_problems(), str(faults or "")])):
+        raise DsgError(problems)

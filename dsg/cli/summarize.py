@@ -39,13 +39,14 @@ def llm_options(options: Options) -> Options:
 
 def execute(options: Options) -> None:
     from datasets_dsg.findings import Finder
+    from datasets_dsg.folder import StoredDataset
     from modeling_dsg import DsgProcessor
 
     from ..checkpoint import locate
-    from ..dataset import DatasetFolder
-    from ..summarize import chosen_summarizer, summarize, summarizer_like
+    from ..study import Case, Study
+    from ..summarizers import chosen_summarizer, summarizer_like
 
-    dataset = DatasetFolder(options["data"])
+    dataset = StoredDataset.read(options["data"])
     if "like" in options:
         summarizer = summarizer_like(DsgProcessor.from_pretrained(locate(options["like"])), **llm_options(options))
     else:
@@ -56,9 +57,14 @@ def execute(options: Options) -> None:
         )
         say(f"{summarizer.plan(dataset.interviews)}{later}. Nothing was sent.")
         return
-    dataset.add_findings(Finder(summarizer.options))
-    holds = "now holds" if summarize(dataset, summarizer, "keep_failed" in options) else "already holds"
+    study = Study(map(Case, dataset.interviews), dataset=dataset)
+    study.check()
+    study.find(finder := Finder(summarizer.options))
+    finder.free()
+    study.raise_problems()
+    holds = "now holds" if study.summarize(summarizer, "keep_failed" in options) else "already holds"
+    study.raise_problems()
     say(f"{dataset.path} {holds} summaries from {summarizer.backend.settings['name']}.")
-    for interview in dataset.interviews:
+    for interview in study.interviews:
         if interview.summaries and (problem := interview.summaries.summary_problem):
             say(f"  {interview.id}: kept with masked summaries ({problem})")

@@ -1,34 +1,40 @@
 """A folder of reports. Its index and screen.csv are always made from the reports that are there."""
 
+import logging
+import os
 import re
+import shutil
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Self
 
+from datasets_dsg.likeness import resembles
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.released_files import DATASET
+from datasets_dsg.roster import DATASET, Member, Roster
 from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError
 
 from ..assessment.record import Assessment
 from ..spreadsheet import csv_text
-from .catalogue import Catalogue
+from .catalogue import ROSTER, Catalogue, member_in
 from .listing import Entry, describe_flags, gravest_first
 from .page import render_index, render_report
 from .person import page_name, person_page
 
-REPORTS, INDEX, TABLE = "reports", "index.html", "screen.csv"
+REPORTS, INDEX, TABLE, UPLOADS = "reports", "index.html", "screen.csv", "uploads"
 # The review page holds the lock for a moment after each correction.
 SECONDS_TO_WAIT = 20
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 _LONGEST_NAME_BYTES = 200
-_SHINGLE = 16
+logger = logging.getLogger(__name__)
 
 
 class ReportFolder:
-    """Change it only inside `with`.
+    """Change it only inside `with`. Each file is recorded under its interview's key, whatever its id becomes.
 
     Args:
         run: The folder above, if the caller holds its lock. screen.csv is written there.
@@ -38,31 +44,42 @@ class ReportFolder:
         self.files, self._run = OutputFolder(path, SECONDS_TO_WAIT), run
         self.path = self.files.path
         self._catalogue = Catalogue(self.files)
+        self.corrections = self._catalogue.corrections
         self._taken: set[str] = set()
         # The people whose page of visits is out of date.
         self._changed_people: set[str] = set()
 
-    @classmethod
-    def within(cls, folder: str | Path) -> Self:
-        """The reports of a run or a screening, or else the folder itself."""
-        return cls(Path(folder, REPORTS) if Path(folder, REPORTS).is_dir() else folder)
+    @staticmethod
+    def paths_within(folder: Path) -> list[Path]:
+        """A run's reports, and any that lie in the folder itself. New ones go into the first."""
+        inner = [folder / REPORTS] if (folder / REPORTS).is_dir() else []
+        return [*inner, folder] if holds_reports(folder) or not inner else inner
 
     def __enter__(self) -> Self:
         self.files.__enter__()
-        self._taken = {Path(INDEX).stem, *(entry.name.casefold() for entry in self.entries())}
+        try:
+            self._taken = {Path(INDEX).stem, *(entry.name.casefold() for entry in self.entries())}
+            self.roster.save()
+        except BaseException:
+            self.files.__exit__()
+            raise
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.files.__exit__(*error)
+        try:
+            self.roster.save()
+        finally:
+            self.files.__exit__(*error)
 
-    def paths(self) -> list[Path]:
-        """Every report's JSON file."""
-        return self._catalogue.paths()
+    @property
+    def roster(self) -> Roster:
+        """As of the last look at the folder, such as by `entries`."""
+        return self._catalogue.roster
 
     def entries(self) -> list[Entry]:
         """Of the reports that can be read, gravest first."""
         self._catalogue.scan()
-        return gravest_first(self._catalogue.entries)
+        return gravest_first(self._catalogue.by_id.values())
 
     @property
     def unreadable(self) -> dict[str, DsgError]:
@@ -70,8 +87,7 @@ class ReportFolder:
         return self._catalogue.unreadable
 
     def path_of(self, interview_id: str) -> Path | None:
-        if interview_id not in self._catalogue.by_id:
-            self._catalogue.scan()
+        """Its JSON file, as of the last look at the folder."""
         entry = self._catalogue.by_id.get(interview_id)
         return self.path / f"{entry.name}.json" if entry else None
 
@@ -79,88 +95,137 @@ class ReportFolder:
         return Assessment.read(path) if (path := self.path_of(interview_id)) else None
 
     def recording_of(self, interview_id: str) -> Path | None:
-        path = self.path_of(interview_id)
-        note = path and self.path / _file_names(path.stem)[2]
-        return Path(note.read_text("utf-8", "surrogateescape")) if note and note.is_file() else None
-
-    def files_of(self, interview_id: str) -> list[Path]:
-        """All that `remove` deletes when it keeps nothing."""
+        """Its note has two paths, of which one holds after this folder was moved with the study or without it."""
         if (path := self.path_of(interview_id)) is None:
-            return []
-        names = [*_file_names(path.stem), page_name(self._catalogue.by_id[interview_id].person)]
-        paths = [own for name in names for own in (self.path / name, *self.files.changed_copies(name))]
-        return list(filter(Path.is_file, paths))
+            return None
+        note = self.path / _file_names(path.stem)[2]
+        noted = note.read_text("utf-8", "surrogateescape").split("\n") if note.is_file() else []
+        kept = self.upload_folder(self.roster.present[interview_id].key).glob("*")
+        return next(filter(Path.is_file, [*kept, *(self.path / line for line in noted)]), None)
 
-    def is_of_dataset(self, entry: Entry) -> bool:
+    def upload_folder(self, key: str) -> Path:
+        """Where a dropped recording stays, so that it can be played."""
+        return self.path / UPLOADS / digest(key)
+
+    def is_of_dataset(self, interview_id: str) -> bool:
         """Whether `run` or `screen` wrote it."""
-        written = self.files.written(f"{entry.name}.json")
-        return written is not None and written.source == DATASET
+        return self.roster.present[interview_id].source == DATASET
 
-    def check(self, report: Assessment, source: str = "") -> None:
-        """Refuse a report that would replace somebody's own file, or another interview's report."""
-        page, data, _ = names = _file_names(self._name_for(report.id))
+    def enrol_study(self, arrivals: Sequence[Member]) -> None:
+        """These are now the dataset's interviews. A report follows its interview to a new id, or leaves with it."""
+        keys, ids = self.roster.recognise(arrivals), {member.id for member in arrivals}
+        for interview_id in ids & self._catalogue.by_id.keys():
+            if not self.is_of_dataset(interview_id) and self.roster.present[interview_id].key not in keys.values():
+                names = (f"{interview_id} (added{f' {number}' * (number > 1)})" for number in count(1))
+                name = next(name for name in names if name not in ids and name not in self.roster.present)
+                self.rename(interview_id, name, self.roster.present[interview_id].person)
+                logger.warning("The study now has an id %s, so the added interview is renamed %s.", interview_id, name)
+        successors = {keys[member.id]: member for member in arrivals if member.id in keys}
+        moving, left = [], []
+        for entry in list(self._catalogue.by_id.values()):
+            before = self.roster.present[entry.id]
+            if after := successors.get(before.key):
+                names = {"id": after.id, "person": after.person, "visit": after.visit}
+                if all(getattr(before, field) == name for field, name in names.items()):
+                    continue
+                moving.append((self._read(entry).model_copy(update=names), self.recording_of(entry.id)))
+            elif before.source == DATASET:
+                left.append(f"{entry.id} (self-harm flag: {entry.gravity})" if entry.is_flagged else entry.id)
+            else:
+                continue
+            self._withdraw(entry)
+        self.roster.enrol_study(arrivals)
+        self.roster.save()
+        for report, recording in moving:
+            self._write(report, recording)
+        if left:
+            logger.warning("No longer in the study, so their reports are removed: %s", ", ".join(left))
+
+    def admit(self, report: Assessment, source: str = "", replaces: bool = False) -> Member:
+        """Its line for the roster. A report that would replace another interview's, or a user's file, is refused.
+
+        Args:
+            source: `DATASET`, or a digest of where the interview was read from.
+            replaces: It is known to be a new reading of the interview that has its id.
+        """
+        page, *_ = names = _file_names(self._name_for(report.id))
         self.files.check(names)
-        if (written := self.files.written(data)) is None or written.source == source == DATASET:
-            return
-        try:
-            earlier = Assessment.read(self.path / data)
-        except DsgError:
-            is_same = written.source == source or not self.files.is_intact(data)
-        else:
-            is_same = _is_same_interview(report, earlier, written.source in ("", source))
-        if not is_same:
+        arrival, known = member_in(report, source), self.roster.present.get(report.id)
+        if known is None or not (known.source == source == DATASET or self.path_of(report.id)):
+            earlier = (member for member in self.roster.members.values() if member.id == report.id)
+            same = (one for one in earlier if one.fingerprint == arrival.fingerprint or one.source == source)
+            return replace(arrival, key=next((member.key for member in same), ""))
+        if not (known.source == source == DATASET or replaces or self._is_same(report, known.source in ("", source))):
             raise DsgError(
                 f"{self.path / page} is the report on another interview named {report.id}. Rename this one, or "
                 "choose another --out."
             )
+        if source != DATASET:
+            arrival = replace(arrival, person=known.person, visit=known.visit)
+        return replace(arrival, key=known.key, source=DATASET if known.source == DATASET else source)
 
-    def add(self, report: Assessment, source: str = "", recording: Path | None = None) -> None:
-        """`source` is `DATASET`, or a digest of where the interview was read from."""
-        self.check(report, source)
-        name = self._name_for(report.id)
-        page, data, note = _file_names(name)
-        if (written := self.files.written(data)) and written.source == DATASET:
-            source = DATASET
-        rendered = self._render(report)
-        earlier = self._catalogue.by_id.get(report.id)
-        self._changed_people |= {report.person, (earlier or report).person}
-        self.files.write(page, rendered)
-        self.files.hand_over([data], source)
-        self.files.write(data, report.to_json(), source)
-        if recording:
-            self.files.write(note, str(recording.resolve()).encode("utf-8", "surrogateescape"))
-        else:
-            self.files.remove([note])
-        self._catalogue.note(self.path / data, report)
-        self._taken.add(name.casefold())
+    def add(self, report: Assessment, source: str = "", recording: Path | None = None, replaces: bool = False) -> None:
+        member = self.admit(report, source, replaces)
+        self.roster.enrol(member, member.key or None)
+        if source != DATASET and (earlier := self._catalogue.by_id.get(report.id)):
+            # A single file does not say whose visit it is.
+            whose = {"person": earlier.person, "visit": earlier.visit, "visit_number": earlier.visit_number}
+            report = report.model_copy(update=whose)
+        self._write(report, recording)
 
-    def remove(self, ids: Iterable[str], keep_changed: bool = False) -> None:
-        """Delete these reports and whatever lists them. Corrections stay."""
-        for interview_id in ids:
-            if (path := self.path_of(interview_id)) is None:
-                continue
-            person = self._catalogue.by_id[interview_id].person
-            self._changed_people.add(person)
-            if not keep_changed:
-                for name in (*_file_names(path.stem), page_name(person)):
-                    self.files.accept_changes(name)
-                    for copy in self.files.changed_copies(name):
-                        copy.unlink()
-            self.files.remove(_file_names(path.stem))
+    def rename(self, interview_id: str, name: str, person: str) -> None:
+        """Its corrections and its signature stay with it."""
+        entry, member = self._catalogue.by_id[interview_id], self.roster.present[interview_id]
+        report, recording = self._read(entry), self.recording_of(interview_id)
+        self.files.check(_file_names(self._name_for(name)))
+        self.roster.enrol(replace(member, id=name, person=person), member.key)
+        self._write(report.model_copy(update={"id": name, "person": person}), recording)
+        self.roster.save()
+        self._withdraw(entry)
+
+    def files_of(self, members: Collection[Member]) -> list[Path]:
+        """All that this folder holds of these interviews, also under earlier ids, but for their lines in lists."""
+        names = {name for member in members for name in self.files.recorded(_source(member.key))}
+        names |= {name for member in members for name in self.files.copies_from(_source(member.key))}
+        pages = {page_name(member.person) for member in members}
+        for member in members:
+            if self.roster.present.get(member.id) == member and (path := self.path_of(member.id)):
+                names.update(filter(self.files.__contains__, _file_names(path.stem)))
+        copies = [copy for name in pages for copy in self.files.changed_copies(name)]
+        # Release 0.2 did not record whose a kept copy is.
+        stems = (
+            _file_names(name) for member in members for name in (member.id, member.key) if not _UNSAFE.search(name)
+        )
+        named = (copy for files in stems for name in files for copy in self.files.changed_copies(name))
+        copies += [copy for copy in named if copy.relative_to(self.path).as_posix() not in self.files]
+        kept = [
+            path for member in members for path in (self.corrections.path(member.key), self.upload_folder(member.key))
+        ]
+        recorded = [self.path / name for name in names | set(filter(self.files.__contains__, pages))]
+        return sorted({*recorded, *copies, *filter(Path.exists, kept)})
+
+    def erase(self, members: Collection[Member]) -> None:
+        """Delete `files_of` these, with their corrections, which nothing else does. They stay on the roster."""
+        paths = self.files_of(members)
+        self.files.remove([path.relative_to(self.path).as_posix() for path in paths], keep_changed=False)
+        for path in [*paths, *self.corrections.folder.glob(".*.partial")]:
+            delete(path)
+        self._changed_people |= {member.person for member in members}
         self.refresh()
 
     def finish(self, key: str) -> None:
         """Mark the dataset's reports as made with this key. Pages change with corrections, so only the data has it."""
-        self.files.finish(self.files.names(DATASET), key)
+        entries = filter(lambda entry: self.is_of_dataset(entry.id), self._catalogue.by_id.values())
+        self.files.finish([f"{entry.name}.json" for entry in entries], key)
 
     def stale_pages(self) -> list[str]:
         """The ids whose page is missing or altered, or may lack a correction."""
-        entries, corrections = self.entries(), self._catalogue.corrections
+        entries = self.entries()
         visits = Counter(entry.person for entry in entries)
         return [
             entry.id
             for entry in entries
-            if corrections.path(entry.id).exists()
+            if self.corrections.path(self.roster.present[entry.id].key).exists()
             or not self.files.is_intact(f"{entry.name}.html")
             or (visits[entry.person] > 1 and not self.files.is_intact(page_name(entry.person)))
         ]
@@ -172,7 +237,7 @@ class ReportFolder:
         ids |= self._write_people(entries)
         for entry in entries:
             if entry.id in ids and self.files.written(f"{entry.name}.json"):
-                self.files.write(f"{entry.name}.html", self._render(self._read(entry)))
+                self._put(f"{entry.name}.html", self._render(self._read(entry)), entry.id)
         if len(entries) + len(self.unreadable) > 1 or self.files.written(INDEX):
             self.files.write(INDEX, render_index(entries, list(self.unreadable), self._person_page))
             self._catalogue.save()
@@ -181,18 +246,56 @@ class ReportFolder:
     def describe(self, ids: Collection[str]) -> str:
         """For the terminal: ids and paths, and none of anybody's words."""
         entries, ids = self.entries(), set(ids)
-        own = [entry for entry in entries if entry.id in ids]
+        chosen = [entry for entry in entries if entry.id in ids]
         lines = list(map(str, self.unreadable.values()))
-        lines.append(describe_flags({entry.id: entry.gravity for entry in own}))
+        lines.append(describe_flags({entry.id: entry.gravity for entry in chosen}))
         if others := sum(entry.is_flagged for entry in entries if entry.id not in ids):
             lines.append(f"{others} more of this folder's reports have the flag raised.")
-        if unscored := sum(entry.prediction is None for entry in own):
-            lines.append(f"No score for {unscored} of {len(own)}. Each report says why.")
+        if unscored := sum(entry.prediction is None for entry in chosen):
+            lines.append(f"No score for {unscored} of {len(chosen)}. Each report says why.")
         if len(entries) > 1:
             lines.append(f"{len(entries)} reports are listed in {self.path / INDEX}")
-        scored_first = sorted(own, key=lambda entry: entry.prediction is None)
+        scored_first = sorted(chosen, key=lambda entry: entry.prediction is None)
         lines += [f"Report: {self.path / entry.name}.html" for entry in scored_first[:1]]
         return "\n".join(filter(None, lines))
+
+    def _is_same(self, report: Assessment, is_same_place: bool) -> bool:
+        """The same words; or from the same place, mostly the same words."""
+        earlier = self._read(self._catalogue.by_id[report.id]).transcript
+        answers, earlier_answers = ([turn.text for turn in turns] for turns in (report.transcript, earlier))
+        if " ".join(answers) == " ".join(earlier_answers):
+            return True
+        return is_same_place and resembles(answers, earlier_answers, [turn.question for turn in earlier])
+
+    def _write(self, report: Assessment, recording: Path | None) -> None:
+        name, rendered = self._name_for(report.id), self._render(report)
+        page, data, note = _file_names(name)
+        self._changed_people |= {report.person, (self._catalogue.by_id.get(report.id) or report).person}
+        self._put(page, rendered, report.id)
+        self._put(data, report.to_json(), report.id)
+        if recording:
+            paths = [str(recording := recording.resolve())]
+            if recording.anchor == self.path.resolve().anchor:
+                paths.insert(0, os.path.relpath(recording, self.path.resolve()))
+            self._put(note, "\n".join(paths).encode("utf-8", "surrogateescape"), report.id)
+        else:
+            self.files.remove([note])
+        self._catalogue.note(self.path / data, report)
+        self._taken.add(name.casefold())
+
+    def _put(self, name: str, content: str | bytes, interview_id: str) -> None:
+        source = _source(self.roster.present[interview_id].key)
+        self.files.hand_over([name], source)
+        self.files.write(name, content, source)
+
+    def _withdraw(self, entry: Entry) -> None:
+        """Remove a report from under its id. A file that was edited is kept as a copy, and corrections stay."""
+        if member := self.roster.present.get(entry.id):
+            self.files.hand_over(_file_names(entry.name), _source(member.key))
+        self.files.remove(_file_names(entry.name))
+        self._changed_people.add(entry.person)
+        self._taken.discard(entry.name.casefold())
+        del self._catalogue.by_id[entry.id]
 
     def _render(self, report: Assessment) -> str:
         return render_report(report, self._catalogue.review_of(report), self._person_page(report.person))
@@ -203,28 +306,29 @@ class ReportFolder:
     def _person_page(self, person: str) -> str | None:
         return page_name(person) if self.files.written(page_name(person)) else None
 
-    def _write_people(self, entries: list[Entry]) -> set[str]:
+    def _write_people(self, entries: Iterable[Entry]) -> set[str]:
         """A page for each person with several reports. Returns the ids whose link to it has come or gone."""
-        visits: dict[str, list[Entry]] = {person: [] for person in self._changed_people}
+        by_person: dict[str, list[Entry]] = {person: [] for person in self._changed_people}
         for entry in entries:
-            visits.get(entry.person, []).append(entry)
+            by_person.get(entry.person, []).append(entry)
         relinked = set()
-        for person, own in visits.items():
-            if (len(own) > 1) != bool(self._person_page(person)):
-                relinked |= {entry.id for entry in own}
-            if len(own) > 1:
-                reviews = [self._catalogue.review_of(self._read(entry)) for entry in own]
-                links = {entry.id: f"{entry.name}.html" for entry in own}
+        for person, visits in by_person.items():
+            if (len(visits) > 1) != bool(self._person_page(person)):
+                relinked |= {entry.id for entry in visits}
+            if len(visits) > 1:
+                reviews = [self._catalogue.review_of(self._read(entry)) for entry in visits]
+                links = {entry.id: f"{entry.name}.html" for entry in visits}
                 self.files.write(page_name(person), person_page(reviews, links))
             else:
                 self.files.remove([page_name(person)])
         self._changed_people.clear()
         return relinked
 
-    def _write_table(self, entries: list[Entry]) -> None:
-        rows = [entry.columns for entry in entries if self.is_of_dataset(entry)]
-        run = self._run or OutputFolder(self.path.resolve().parent)
-        if self._run or (self.path.resolve().name == REPORTS and run.written(TABLE)):
+    def _write_table(self, entries: Iterable[Entry]) -> None:
+        rows = [entry.columns for entry in entries if self.is_of_dataset(entry.id)]
+        path = Path(os.path.abspath(self.path))
+        run = self._run or OutputFolder(path.parent)
+        if self._run or (path.name == REPORTS and run.written(TABLE)):
             table = csv_text(rows).encode()
             # Only a change needs the lock, which a run may hold for hours.
             if not run.is_intact(TABLE) or (run.path / TABLE).read_bytes() != table:
@@ -241,19 +345,23 @@ class ReportFolder:
         return f"{_UNSAFE.sub('_', interview_id[:40])}-{digest(interview_id)[:8]}"
 
 
+def holds_reports(folder: Path) -> bool:
+    """Or held them, or was given a file to make one of."""
+    is_marked = (folder / ROSTER).exists() or any(folder.glob(f"{UPLOADS}/.incoming-*"))
+    return is_marked or any(name.endswith(".html") for name in OutputFolder(folder).names())
+
+
+def delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _source(key: str) -> str:
+    return digest("interview", key)
+
+
 def _file_names(name: str) -> tuple[str, str, str]:
     """The page, the data, and the note of where the recording lies, which a shared report should not carry."""
     return f"{name}.html", f"{name}.json", f"recordings/{name}.txt"
-
-
-def _is_same_interview(report: Assessment, earlier: Assessment, same_place: bool) -> bool:
-    """The same words; or from the same place, mostly the same words, as after a correction or another --participant."""
-    words, earlier_words = (" ".join(turn.text for turn in own.transcript) for own in (report, earlier))
-    if words == earlier_words or not same_place:
-        return words == earlier_words
-    own, known = _shingles(words), _shingles(" ".join([earlier_words, *(t.question for t in earlier.transcript)]))
-    return 2 * len(own & known) > min(len(own), len(_shingles(earlier_words)))
-
-
-def _shingles(text: str) -> set[str]:
-    return {text[start : start + _SHINGLE] for start in range(max(1, len(text) - _SHINGLE + 1))}

@@ -17,17 +17,14 @@ from pydantic import BaseModel, Field
 from datasets_dsg import limits
 from datasets_dsg.attribution import Speaker, UnclearSpeakers
 from datasets_dsg.options import ReadOptions
-from datasets_dsg.runtime.store import digest
-from modeling_dsg.errors import DsgError
 
 from ..assessment.failures import as_problem
-from ..report import ReportFolder
 from ..report.corrections import Name
 from .decisions import Refused
 from .workspace import UPLOADS_FOLDER, Workspace
 
 if TYPE_CHECKING:
-    from ..assessment.assessor import Assessor
+    from ..assessor import Assessor
 
 AssessorFactory = Callable[[], "Assessor"]
 UPLOAD_BYTES = 1024 * limits.MIB
@@ -68,11 +65,6 @@ class Upload:
             participant_channel=answer.channel or None,
             unnamed=answer.unnamed or given.unnamed,
         )
-
-
-def kept_folder(reports: Path, interview_id: str) -> Path:
-    """Where a dropped recording stays, so that it can be played. A transcript is not kept."""
-    return reports / UPLOADS_FOLDER / digest(interview_id)
 
 
 def remove_abandoned(reports: Path) -> None:
@@ -181,8 +173,6 @@ class Uploads:
     def _assess(self, upload: Upload, answer: Answer) -> Stage:
         from datasets_dsg.reading import read_interview
 
-        from ..assess import write_reports
-
         try:
             interview = read_interview(upload.path, upload.options(self._assessor().reading, answer), upload.name)
         except UnclearSpeakers as unclear:
@@ -191,16 +181,8 @@ class Uploads:
             upload.has_unnamed_words, upload.is_answered = True, False
             return "asking"
         upload.stage = "checking"
-        sources, reports = [(upload.path, interview)], ReportFolder(self._workspace.path)
-        reported = write_reports(self._assessor(), sources, reports, lambda stage: setattr(upload, "stage", stage))
-        if not (reported.ids and (report := reports.assessment_of(reported.ids[0]))):
-            raise DsgError("\n".join(reported.problems))
-        # Only now, so that no recording is ever left here without its report.
-        if upload.is_recording:
-            kept = kept_folder(reports.path, report.id)
-            kept.mkdir(mode=0o700, exist_ok=True)
-            with reports:
-                reports.add(report, recording=upload.path.replace(kept / upload.path.name))
         # A report without a score still carries its flag.
-        upload.problem = "\n".join(reported.problems)
+        upload.problem = self._workspace.add(
+            self._assessor(), interview, upload.path, lambda stage: setattr(upload, "stage", stage)
+        )
         return "done"

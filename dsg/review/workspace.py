@@ -1,27 +1,32 @@
 """The folder under review. A correction is saved at once; the static pages and screen.csv follow it."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from datasets_dsg.runtime.store import REPLIES, digest, personal_stores
 from modeling_dsg.errors import DsgError
 
+from ..assessment.failures import as_problem
 from ..assessment.record import Assessment
-from ..report import ReportFolder
 from ..report.corrections import CORRECTIONS_FOLDER, CorrectionStore
-from ..report.folder import INDEX
-from ..report.listing import Entry
+from ..report.folder import INDEX, UPLOADS, ReportFolder, holds_reports
+from ..report.listing import Entry, gravest_first
 from ..report.reviewed import Review
 from .decisions import Decision, Refused, corrections_for
 
+if TYPE_CHECKING:
+    from datasets_dsg.record import Interview
+
+    from ..assessor import Assessor
+
 SECONDS_BETWEEN_WRITES = 2
-UPLOADS_FOLDER = "uploads"
-_OWN_NAMES = (UPLOADS_FOLDER, CORRECTIONS_FOLDER, INDEX)
+UPLOADS_FOLDER = UPLOADS
 logger = logging.getLogger(__name__)
 
 
@@ -29,21 +34,34 @@ class Workspace:
     """Safe to use from several threads, and beside other DSG commands."""
 
     def __init__(self, folder: str | Path) -> None:
-        folder, remedy = Path(folder).expanduser(), "Name a run, a folder of reports, or an empty folder."
-        if not folder.is_dir():
-            raise DsgError(f"{folder} is not a folder. {remedy}")
-        self._reports, self._reading = ReportFolder.within(folder), threading.Lock()
-        self.path = self._reports.path
-        self.store = CorrectionStore(self.path)
-        self._unpublished: set[str] = set()
-        self._problem = ""
-        strangers = (path for path in self.path.glob("[!.]*") if path.name not in _OWN_NAMES)
-        if not (self.entries() or self.unreadable()) and any(strangers):
+        self._root, remedy = Path(folder).expanduser(), "Name a run, a folder of reports, or an empty folder."
+        if not self._root.is_dir():
+            raise DsgError(f"{self._root} is not a folder. {remedy}")
+        # Where dropped files go.
+        self.path = ReportFolder.paths_within(self._root)[0]
+        # These are only read. A change is made through a folder opened for it.
+        self._folders: dict[Path, ReportFolder] = {}
+        self._reading, self._unpublished, self._problem = threading.Lock(), set[str](), ""
+        strangers = (path for path in self.path.glob("[!.]*") if path.name not in (UPLOADS, CORRECTIONS_FOLDER, INDEX))
+        if not (self.entries() or self.unreadable() or holds_reports(self.path)) and any(strangers):
             raise DsgError(f"{self.path} holds no DSG reports. {remedy}")
 
     def entries(self) -> list[Entry]:
         with self._reading:
-            self._listed = [entry for entry in self._reports.entries() if self._is_own(entry.name)]
+            for path in ReportFolder.paths_within(self._root):
+                self._folders[path] = self._folders.get(path) or ReportFolder(path)
+            listed, self._homes, self._hidden = [], dict[str, ReportFolder](), []
+            for folder in self._folders.values():
+                # A link could lead out of the folder.
+                for entry in (one for one in folder.entries() if not (folder.path / f"{one.name}.json").is_symlink()):
+                    if (home := self._homes.setdefault(entry.id, folder)) is folder:
+                        listed.append(entry)
+                    else:
+                        self._hidden.append(
+                            f"{folder.path / entry.name}.html ({entry.gravity}) is not listed, since {home.path} has a "
+                            f"report named {entry.id} too. Open it yourself, or assess it again under another name."
+                        )
+            self._listed = gravest_first(listed)
         return self._listed
 
     @property
@@ -56,41 +74,111 @@ class Workspace:
         return sorted(visits, key=lambda entry: (entry.visit_number, entry.id))
 
     def unreadable(self) -> list[str]:
-        """Why each report that `entries` left out cannot be read."""
+        """Why each report that `entries` left out is not shown."""
         with self._reading:
-            return list(map(str, self._reports.unreadable.values()))
+            return [
+                *(str(error) for folder in self._folders.values() for error in folder.unreadable.values()),
+                *self._hidden,
+            ]
 
     def report_path(self, interview_id: str) -> Path:
-        with self._reading:
-            path = self._reports.path_of(interview_id)
-        if path is None or not path.is_file() or not self._is_own(path.stem):
+        with self._home_of(interview_id) as folder:
+            path = folder.path_of(interview_id)
+        if path is None or not path.is_file():
             raise Refused("not_found", 404)
         return path
 
+    def corrections_of(self, interview_id: str) -> tuple[CorrectionStore, str]:
+        """Where its corrections are, and the key that they are under."""
+        with self._home_of(interview_id) as folder:
+            return folder.corrections, folder.roster.present[interview_id].key
+
     def review(self, interview_id: str) -> Review:
-        return Review(Assessment.read(self.report_path(interview_id)), self.store.read(interview_id))
+        store, key = self.corrections_of(interview_id)
+        return Review(Assessment.read(self.report_path(interview_id)), store.read(key))
 
     def reviews(self) -> Iterator[Review]:
         """Of the interviews that somebody has begun."""
-        begun = sorted(entry.id for entry in self.entries() if self.store.path(entry.id).exists())
+        begun = sorted(entry.id for entry in self.entries() if self._corrections_file(entry.id).exists())
         return map(self.review, begun)
 
     def recording(self, interview_id: str) -> Path | None:
-        with self._reading:
-            path = self._reports.recording_of(interview_id)
-        return path if path and path.is_file() else None
+        with self._home_of(interview_id) as folder:
+            return folder.recording_of(interview_id)
 
     def decide(self, interview_id: str, decision: Decision) -> None:
-        report = Assessment.read(self.report_path(interview_id))
-        with self.store.appending(report.id, report.person) as corrections:
+        (store, key), report = self.corrections_of(interview_id), Assessment.read(self.report_path(interview_id))
+        with store.appending(key, report.person) as corrections:
             corrections += corrections_for(decision, Review(report, corrections))
         with self._reading:
             self._unpublished.add(report.id)
 
+    def is_added(self, interview_id: str) -> bool:
+        """Whether it was dropped or assessed, and so is not from the study's source."""
+        with self._home_of(interview_id) as folder:
+            return not folder.is_of_dataset(interview_id)
+
+    def add(
+        self,
+        assessor: "Assessor",
+        interview: "Interview",
+        file: Path,
+        progress: Callable[[str], object] = lambda step: None,
+        replaces: bool = False,
+    ) -> str:
+        """Assess a dropped file as a study of one. Returns what went wrong after its flag was reported, if anything.
+
+        Args:
+            file: It is kept if it is a recording.
+            replaces: It is a new reading of the added interview that has its id, whose corrections stay.
+        """
+        from datasets_dsg.recordings.files import is_recording
+
+        from ..study import Case
+
+        reports = self._open_added(interview.id) if replaces else ReportFolder(self.path)
+        study = assessor.study_of([Case(assessor.read(interview), digest(str(file)), replaces)], reports)
+        study.check()
+        if not (study.cases and reports.path_of(name := study.interviews[0].id)):
+            raise DsgError(study.describe_problems())
+        # Only now, so that no recording is ever left here without its report.
+        if is_recording(file):
+            kept = reports.upload_folder(reports.roster.present[name].key)
+            kept.mkdir(mode=0o700, parents=True, exist_ok=True)
+            file.replace(kept / file.name)
+        try:
+            assessor.complete(study, progress)
+        except Exception as error:
+            return str(as_problem(error))
+        return "\n".join(study.problems)
+
+    def rename(self, interview_id: str, name: str) -> None:
+        """An added interview. Its corrections and its signature stay with it."""
+        reports = self._open_added(interview_id)
+        if name.casefold() in {entry.id.casefold() for entry in self.entries() if entry.id != interview_id}:
+            raise Refused("name_taken", name=name)
+        if name != interview_id:
+            with reports:
+                reports.rename(interview_id, name, person=name)
+                reports.refresh()
+            self.entries()
+
+    def remove(self, interview_id: str) -> None:
+        """An added interview, with its corrections, its recording, and what the cache has of it alone."""
+        with self._open_added(interview_id) as reports:
+            member = reports.roster.present[interview_id]
+            others = {one.fingerprint for one in reports.roster.members.values() if one != member}
+            for store in personal_stores():
+                unfiled = set() if store.name == REPLIES else store.unfiled_keys()
+                store.remove(store.keys_of(set(member.fingerprints) - others) | unfiled)
+            reports.erase([member])
+            reports.roster.strike_out([member.key])
+        self.entries()
+
     @contextmanager
     def publishing(self) -> Iterator[None]:
         """Keep the static files up to date in the background, and once more at the end."""
-        stopped, reports = threading.Event(), cache(partial(ReportFolder, self.path))
+        stopped, open_folder = threading.Event(), cache(ReportFolder)
 
         def keep_up() -> None:
             # Not while the first page is being drawn.
@@ -99,7 +187,7 @@ class Workspace:
             pause = 0.0
             while not stopped.wait(pause):
                 began = time.thread_time()
-                self._publish(reports)
+                self._publish(open_folder)
                 # A large study's index takes a while, and the reviewer comes first.
                 pause = max(SECONDS_BETWEEN_WRITES, 10 * (time.thread_time() - began))
 
@@ -110,29 +198,44 @@ class Workspace:
         finally:
             stopped.set()
             thread.join()
-            self._publish(reports)
+            self._publish(open_folder)
 
-    def _is_own(self, name: str) -> bool:
-        """A link could lead out of the folder."""
-        return not os.path.islink(f"{self.path}/{name}.json")
+    @contextmanager
+    def _home_of(self, interview_id: str) -> Iterator[ReportFolder]:
+        """Another command may have given the id to another interview since the last look."""
+        if interview_id not in self._homes or self._homes[interview_id].roster.is_stale:
+            self.entries()
+        with self._reading:
+            if interview_id not in self._homes:
+                raise Refused("not_found", 404)
+            yield self._homes[interview_id]
+
+    def _open_added(self, interview_id: str) -> ReportFolder:
+        if not self.is_added(interview_id):
+            raise Refused("not_added")
+        return ReportFolder(self.report_path(interview_id).parent)
+
+    def _corrections_file(self, interview_id: str) -> Path:
+        store, key = self.corrections_of(interview_id)
+        return store.path(key)
 
     def _catch_up(self) -> None:
         """With corrections that a crash kept from their pages."""
         for entry in self._listed:
-            with suppress(FileNotFoundError):
-                corrected = self.store.path(entry.id).stat().st_mtime_ns
-                if corrected >= (self.path / f"{entry.name}.html").stat().st_mtime_ns:
+            with suppress(FileNotFoundError, Refused):
+                corrected = self._corrections_file(entry.id).stat().st_mtime_ns
+                if corrected >= self.report_path(entry.id).with_suffix(".html").stat().st_mtime_ns:
                     with self._reading:
                         self._unpublished.add(entry.id)
 
-    def _publish(self, open_reports: Callable[[], ReportFolder]) -> None:
+    def _publish(self, open_folder: Callable[[Path], ReportFolder]) -> None:
         with self._reading:
             ids, self._unpublished = self._unpublished, set()
-        if not ids:
-            return
+            paths = {self._homes[name].path for name in ids if name in self._homes}
         try:
-            with open_reports() as reports:
-                reports.refresh(ids)
+            for path in paths:
+                with open_folder(path) as reports:
+                    reports.refresh(ids)
         except (DsgError, OSError) as error:
             with self._reading:
                 self._unpublished |= ids

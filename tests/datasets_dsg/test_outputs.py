@@ -10,7 +10,7 @@ def listed(folder):
     return sorted(path.name for path in folder.iterdir() if not path.name.startswith(".dsg-"))
 
 
-def test_only_our_own_files_from_the_same_source_are_replaced(tmp_path):
+def test_only_our_files_from_the_same_source_are_replaced(tmp_path):
     (tmp_path / "metrics.json").write_text("mine")
     with OutputFolder(tmp_path) as out:
         out.write("a/table.csv", "first", source="one")
@@ -59,6 +59,18 @@ def test_a_failed_write_changes_nothing(tmp_path):
         temporary.write_text("half")
         raise OSError
     assert not list(tmp_path.iterdir())
+
+
+def test_the_old_version_that_a_kill_left_in_place_is_not_taken_for_an_edit(tmp_path):
+    with OutputFolder(tmp_path) as out:
+        out.write("a.txt", "old")
+        out.write("a.txt", "new")
+        at_the_kill = (tmp_path / RECORD).read_bytes()
+    (tmp_path / RECORD).write_bytes(at_the_kill)
+    (tmp_path / "a.txt").write_text("old")
+    with OutputFolder(tmp_path) as out:
+        out.write("a.txt", "new")
+    assert listed(tmp_path) == ["a.txt"]
 
 
 def test_staged_files_move_in_all_together_or_not_at_all(tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from datasets_dsg.attribution import Attribution, Speaker
-from datasets_dsg.record import Interview, Turn
+from datasets_dsg.record import Aside, Interview, Turn
 from datasets_dsg.redaction import shared_redactor
 from datasets_dsg.redaction.identifiers import find_identifiers
 from datasets_dsg.redaction.words import words_of
@@ -37,6 +37,9 @@ IDENTIFYING = [
         "If it is late, ring me on oh seven seven double oh, nine zero zero, four six one.",
         "seven nine zero four six",
     ),
+    ("", "You can ring 07700 900123 day or night.", "07700 900123"),
+    ("", "Ring 020 7946 0123, 9:30 is best.", "7946 0123"),
+    ("", "It is oh seven seven double oh nine zero zero one two three days or nights.", "seven nine zero three"),
     ("", "My number is 555-010-4477 if you need it.", "555 010 4477"),
     ("", "Write to me, it is kit dot marsh at example dot org.", "kit marsh example"),
 ]
@@ -62,6 +65,9 @@ def test_written_forms_get_their_kind():
         "I wake at 3:30 or four, five nights out of seven, and it began in 2019.",
         "I wish I had never been born. I have twenty five tablets and I may take them on the fifth of June.",
         "I am forty two years old and it is a ten minute drive down the road.",
+        "I live on my own, and I took 50 Co-codamol.",
+        "I live at home, with 50 Co-codamol in a drawer.",
+        "I owe 250000 pounds and I walk 12000 steps.",
         "I feel hopeless, tired and worthless, and I want to die.",
     ],
 )
@@ -87,6 +93,12 @@ def test_a_placeholder_follows_its_person_through_questions_and_answers():
     assert result.texts[1] == "[NAME_2]'s flat is in [PLACE_1]."
     assert result.turns[1].question == "Does [NAME_2] live in [PLACE_1]?"
     assert (result.id, result.score) == ("7", 3)
+
+
+def test_what_was_set_aside_is_redacted_like_the_turns():
+    aside = Aside("Anna Lindqvist rang from 07700 900123.", "note", "line 3", "Did Anna ring?")
+    result = shared_redactor().redact(Interview([Turn("I am Anna Lindqvist and I sleep badly.")], set_aside=[aside]))
+    assert result.set_aside == [Aside("[NAME_1] rang from [NUMBER_1].", "note", "line 3", "Did [NAME_1] ring?")]
 
 
 def test_a_name_is_found_past_the_model_s_window():

@@ -15,12 +15,11 @@ import pytest
 from datasets_dsg.runtime import batch, connection, direct
 from datasets_dsg.runtime.cache import ReplyCache, open_job_keys
 from datasets_dsg.runtime.options import LLMOptions
-from datasets_dsg.runtime.owners import claimed_by
 from datasets_dsg.runtime.pretrained import find_pretrained
 from datasets_dsg.runtime.request import Request
 from datasets_dsg.runtime.rounds import preview, run_conversations
 from datasets_dsg.runtime.shared import shared_backend
-from datasets_dsg.runtime.store import digest
+from datasets_dsg.runtime.store import REPLIES, Store, digest
 from modeling_dsg.errors import DsgError
 from tests.support.helpers import LLM, free_port, start
 from tests.support.openai_api import OpenAIStandIn, completion, prompt_of
@@ -107,7 +106,7 @@ def test_what_is_sent_and_what_is_kept(prefix, server, empty_cache):
     server.calls.clear()
     assert_all_answered(ask(server, "openai-batch" if prefix == "openai" else "openai", owners=MATERIALS))
     assert not server.calls
-    first, second = (claimed_by([owner]) for owner in MATERIALS[:2])
+    first, second = (Store(REPLIES).keys_of([owner]) for owner in MATERIALS[:2])
     assert ReplyCache(digest(llm.identity)).key(Request("text", MATERIALS[0], "Repeat")) in first - second
 
 

@@ -10,11 +10,9 @@ import yaml
 from datasets_dsg import ReadOptions, prepare, read_dataset, read_interview, simulate_redcap_study, simulate_study
 from datasets_dsg.corpora import base
 from datasets_dsg.finding import Findings
-from datasets_dsg.findings.columns import FINDING_FEATURES
-from datasets_dsg.folder import interviews_of, read_manifest, with_columns, write_dataset
+from datasets_dsg.folder import interviews_of, read_manifest, write_dataset
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.reading import find_recording
-from datasets_dsg.withdrawn import Withdrawn
 from modeling_dsg import DsgError
 from tests.support.helpers import dsg, write
 
@@ -149,7 +147,7 @@ def test_a_mixed_study_that_release_0_1_called_simulated_is_real(tmp_path):
     card.write_text(
         card.read_text()
         .replace("simulated: false", "simulated: true")
-        .replace("format_version: 2", "format_version: 1")
+        .replace("format_version: 3", "format_version: 1")
     )
     assert yaml.safe_load(card.read_text().partition("\n---\n")[0])["dsg"]["simulated"]
     assert not read_manifest(tmp_path / "data").simulated
@@ -158,9 +156,9 @@ def test_a_mixed_study_that_release_0_1_called_simulated_is_real(tmp_path):
 @pytest.fixture
 def screened(tmp_path):
     study = study_of(tmp_path / "study", "id,phq8,split\na,3,train\nb,4,train", "a/a.vtt", "b/a.vtt")
-    columns = dict.fromkeys(prepared(study), Findings(found_by="somebody").columns())
-    data = tmp_path / "data"
-    write_dataset(with_columns(read_dataset(data), FINDING_FEATURES, columns), read_manifest(data), data)
+    found = [replace(interview, findings=Findings(found_by="somebody")) for interview in prepared(study).values()]
+    with OutputFolder(tmp_path / "data") as folder:
+        write_dataset(found, read_manifest(folder.path), folder)
     return study
 
 
@@ -195,16 +193,9 @@ def test_a_new_version_of_the_readers_reads_again(screened, tmp_path, monkeypatc
     assert prepare(screened, tmp_path / "data").prepared != before.prepared
 
 
-def test_a_redacted_dataset_is_not_replaced_for_want_of_the_option(screened, tmp_path):
-    data = tmp_path / "data"
-    write_dataset(read_dataset(data), replace(read_manifest(data), redacted="a model"), data)
-    with pytest.raises(DsgError, match="Pass --redact again"):
-        prepared(screened)
-
-
 def test_a_limit_on_the_size_of_files_gives_a_message_and_loses_nothing(tmp_path, empty_cache):
     resource = pytest.importorskip("resource")
-    table, data = write(tmp_path / "table.csv", "id,phq8,text\na,1,hi"), tmp_path / "data"
+    table, data = write(tmp_path / "table.csv", "id,phq8,text\na,1,0 1 2 3 4 5 6 7 8 9 10 11"), tmp_path / "data"
     before = prepare(table, data)
     write(table, "id,phq8,text\na,1," + " ".join(map(str, range(100_000))))
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -214,14 +205,6 @@ def test_a_limit_on_the_size_of_files_gives_a_message_and_loses_nothing(tmp_path
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert "too large" in printed and read_manifest(data) == before and read_dataset(data)
-
-
-def test_someone_who_withdrew_is_left_out_unread(screened, tmp_path):
-    Withdrawn({}).adding("b", ["b"]).write(tmp_path / "data")
-    write(screened / "b/a.vtt", "not a transcript")
-    assert prepared(screened).keys() == {"a"}
-    manifest = read_manifest(tmp_path / "data")
-    assert (manifest.withdrawn, manifest.excluded) == (1, [])
 
 
 def test_an_interviews_recording_is_found(tmp_path):

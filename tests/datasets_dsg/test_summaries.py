@@ -12,10 +12,11 @@ import pytest
 from datasets_dsg import prepare
 from datasets_dsg.finding import Finding, Findings
 from datasets_dsg.record import Interview, Turn
-from datasets_dsg.runtime.owners import claimed_by, disown, owner_of
+from datasets_dsg.runtime.store import REPLIES, Store
 from datasets_dsg.runtime.transcript import transcript_passages
-from datasets_dsg.summaries import LLMOptions, Summarizer, claim_cached, estimate, ratings, shown
+from datasets_dsg.summaries import LLMOptions, Summarizer, estimate, ratings, shown
 from datasets_dsg.summaries.prompts import BUILT_IN, load_prompts
+from datasets_dsg.summaries.summarizer import file_first_replies
 from datasets_dsg.summaries.support import split_sentences
 from datasets_dsg.summary import Summaries
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
@@ -159,7 +160,7 @@ def test_one_endless_turn_is_split_with_no_word_lost(piece, server):
     )
 
 
-def test_the_first_releases_prompts_merge_a_long_interview_and_its_paid_replies_can_be_claimed(server):
+def test_the_first_releases_prompts_merge_a_long_interview_and_its_paid_replies_can_be_filed(server):
     long = interview(("".join(f"第{day}天我睡得很晚。" for day in range(400)),), scale="phq8")
     (summaries,) = served(server, prompts=FORMAT_1, context=1500).summarize([long])
     assert summaries.summary_parts > 3 and len(summaries.item_probabilities) == 8
@@ -168,10 +169,12 @@ def test_the_first_releases_prompts_merge_a_long_interview_and_its_paid_replies_
     stages, by_code = shown(long, positive=False)
     assert not by_code and {own.verdict for own in stages["note"]} == {"unchecked"}
 
-    keys, calls = claimed_by([owner := owner_of(long.texts)]), len(server.calls)
-    disown([owner])
-    claim_cached([long])
-    assert claimed_by([owner]) == keys and len(keys) > 20 and len(server.calls) == calls
+    replies, calls = Store(REPLIES), len(server.calls)
+    keys, stored = replies.keys_of([long.fingerprint]), dict(replies.items())
+    replies.remove(keys)
+    replies.put(stored)
+    file_first_replies([long])
+    assert replies.keys_of([long.fingerprint]) == keys and len(keys) > 20 and len(server.calls) == calls
 
 
 def test_hidden_questions_reach_no_prompt_and_chinese_gets_chinese_prompts(server):

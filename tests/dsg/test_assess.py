@@ -143,7 +143,7 @@ def test_without_a_model_an_unmeasured_llm_gives_an_uncalibrated_total(steady_se
     assert (walker.prediction, walker.no_score_reasons) == (None, ["no_model", "too_little_on_mood"])
 
 
-def test_a_report_never_replaces_its_own_transcript(steady_server, tmp_path):
+def test_a_report_never_replaces_its_transcript(steady_server, tmp_path):
     words = json.dumps([{"speaker": "Participant", "text": "I am very well."}])
     printed = dsg(
         "assess", write(tmp_path / "ann.json", words), "--out", tmp_path, *served_by(steady_server), fails=True
@@ -183,6 +183,16 @@ def test_the_flag_is_named_before_ctrl_c_can_lose_it(assess, tmp_path, monkeypat
     monkeypatch.setattr(Finder, "find", interrupt)
     printed, _ = assess(write(tmp_path / "ann.txt", WORRYING), fails=True)
     assert "SELF-HARM FLAG so far, for 1: ann" in printed and "Stopped" in printed
+
+
+@pytest.mark.parametrize(
+    "mistake", [["--llm", "openai:any", "--base-url", "nowhere"], ["--llm", "./absent"], ["--prompts", "absent.toml"]]
+)
+def test_a_wrong_option_for_the_llm_stops_assess_only_after_the_flag(mistake, tmp_path):
+    ann = write(tmp_path / "ann.txt", WORRYING)
+    printed = dsg("assess", ann, "--out", tmp_path / "out", "--preset", "tiny", *mistake, fails=True)
+    assert "SELF-HARM FLAG so far, for 1: ann" in printed
+    assert Assessment.read(tmp_path / "out/ann.json").self_harm == "raised"
 
 
 def test_the_assessor_takes_a_path_a_row_turns_or_a_transcript(run, study, steady_server, tmp_path):

@@ -178,7 +178,7 @@ def test_corrections_show_as_a_persons_and_leave_the_models_columns(tmp_path):
     with CorrectionStore(tmp_path / "reports").appending("=ann", "=ann") as corrections:
         basis = Review(report).basis_of(change)
         corrections.append(Correction(by="Dr Lee", at=datetime.now(UTC), change=change, basis=basis))
-    with ReportFolder.within(tmp_path) as folder:
+    with ReportFolder(tmp_path / "reports") as folder:
         folder.refresh(folder.stale_pages())
     (row,) = read_csv(tmp_path / "screen.csv")
     assert (row["id"], row["estimate"], row["item_sleep"]) == ("'=ann", "3", "denied")
@@ -195,8 +195,8 @@ def test_a_person_has_a_page_of_visits_for_as_long_as_they_have_several(tmp_path
     (page,) = tmp_path.glob("people/*.html")
     assert all(page.name in (tmp_path / f"{name}.html").read_text("utf-8") for name in ("index", "ann-1", "ann-2"))
     with ReportFolder(tmp_path) as folder:
-        assert page in folder.files_of("ann-2")
-        folder.remove(["ann-2"])
+        assert page in folder.files_of([folder.roster.present["ann-2"]])
+        folder.erase([folder.roster.present["ann-2"]])
     assert not page.exists() and not any(page.name in own.read_text("utf-8") for own in tmp_path.glob("*.html"))
 
 
@@ -206,7 +206,8 @@ def test_removing_a_report_leaves_no_trace_of_it(tmp_path):
     with ReportFolder(tmp_path) as folder:
         folder.refresh(folder.stale_pages())
         assert (tmp_path / "ann-lee.html.changed-1").read_text() == "tablets, edited"
-        folder.remove(["ann-lee"])
+        folder.erase([folder.roster.present["ann-lee"]])
+        folder.roster.strike_out(["ann-lee"])
     left = b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert b"tablets" not in left and b"ann-lee" not in left and listed(tmp_path) == ["bo"]
 

@@ -138,10 +138,10 @@ def test_the_demo_runs_offline_with_real_models(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["predictions.csv", "metrics.json", "screen.csv", "reports/simulated-005.html"])
-def test_a_users_own_file_is_never_replaced(name, study, quick, tmp_path):
-    own = write(tmp_path / name, "mine")
-    assert f"{own} was not written by DSG" in dsg("run", study, "--out", tmp_path, *quick, fails=True)
-    assert own.read_text() == "mine" and not (tmp_path / "model").exists()
+def test_a_users_file_is_never_replaced(name, study, quick, tmp_path):
+    theirs = write(tmp_path / name, "mine")
+    assert f"{theirs} was not written by DSG" in dsg("run", study, "--out", tmp_path, *quick, fails=True)
+    assert theirs.read_text() == "mine" and not (tmp_path / "model").exists()
 
 
 def test_two_commands_never_write_to_one_folder(study, run, quick, tmp_path):
@@ -187,11 +187,11 @@ def test_a_run_reads_its_dataset_once_and_predicts_once(study, own_run, quick, m
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, **options: calls.update([name]) or original(*given, **options))
 
-    count(pyarrow.parquet, "read_table"), count(Checkpoint, "predict")
+    count(pyarrow.parquet.ParquetFile, "read"), count(Checkpoint, "predict")
     (own_run / "metrics.json").unlink()
     write(own_run / ".run.json", '{"dig')
     dsg("run", study, "--out", own_run, *quick)
-    assert calls == {"read_table": len(read_manifest(own_run / "data").splits), "predict": 1}
+    assert calls == {"read": len(read_manifest(own_run / "data").splits), "predict": 1}
 
 
 def test_damaged_and_missing_outputs_are_made_again(study, run, own_run, quick):
@@ -212,7 +212,7 @@ def test_another_cohorts_results_are_never_taken_for_the_runs(study, run, own_ru
     assert (own_run / "metrics.json").read_bytes() == (run / "metrics.json").read_bytes()
 
 
-def test_a_changed_source_drops_only_the_runs_own_reports(quick, steady_server, tmp_path):
+def test_a_changed_source_drops_only_the_runs_reports(quick, steady_server, tmp_path):
     arguments = ["run", cohort(tmp_path / "table.csv"), "--out", tmp_path / "run", *quick]
     dsg(*arguments)
     visitor = write(tmp_path / "visitor.txt", f"Participant: {SUICIDAL}")
@@ -265,3 +265,10 @@ def test_a_mistake_gives_one_message(arguments, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (line,) = dsg(*arguments, fails=True).splitlines()
     assert message in line and not list(tmp_path.iterdir())
+
+
+def test_the_same_words_on_both_sides_stop_a_run_before_the_llm(server, tmp_path):
+    table = cohort(tmp_path / "table.csv", "twin,test,3,I sleep 3 hours and I walk the dog every day.")
+    write(table, table.read_text().replace("every day", "along the river every day"))
+    printed = dsg("run", table, "--out", tmp_path / "run", *served_by(server), "--preset", "tiny", fails=True)
+    assert "twin and p3" in printed and not server.calls

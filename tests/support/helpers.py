@@ -9,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+import pyarrow.parquet
+
 from datasets_dsg import read_dataset
 from datasets_dsg.folder import interviews_of
 from dsg.cli import main
@@ -74,7 +76,7 @@ def write(path, content, encoding="utf-8"):
 
 
 def rows_by_id(data):
-    return {own.id: own.row() | {"split": own.split} for own in interviews_of(read_dataset(data))}
+    return {one.id: one.row() | {"split": one.split} for one in interviews_of(read_dataset(data))}
 
 
 def comparable(data):
@@ -90,6 +92,16 @@ def split_numbers(value):
 
 def read_csv(path):
     return list(csv.DictReader(io.StringIO(path.read_text("utf-8"))))
+
+
+def holding(word, *folders):
+    """The files that have it in any byte, or once unpacked."""
+
+    def content(path):
+        return str(pyarrow.parquet.read_table(path).to_pylist()).encode() if path.suffix == ".parquet" else b""
+
+    paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    return {path.name for path in paths if word.encode() in path.read_bytes() + content(path)}
 
 
 def served_by(server, prefix="openai"):

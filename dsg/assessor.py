@@ -1,45 +1,35 @@
 """Assesses new interviews, through the readers, prompts and processor that training used."""
 
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from datasets_dsg.corpora.base import redactor
 from datasets_dsg.findings import Finder
 from datasets_dsg.options import ReadOptions, options_like
-from datasets_dsg.reading import InterviewSource, read_interview
+from datasets_dsg.reading import InterviewSource, find_recording, interview_name, read_interview
 from datasets_dsg.record import FRAME_MODALITIES, Interview, Steps
 from datasets_dsg.recordings.files import is_own_voice
-from datasets_dsg.summaries import Estimate
+from datasets_dsg.runtime.store import digest
+from datasets_dsg.summaries import Summarizer
 from modeling_dsg import DsgError
 from modeling_dsg.scales import load_scale
 
-from ..checkpoint import Checkpoint, Prediction
-from ..presets import choose_preset
-from ..summarize import chosen_summarizer, summarizer_like
-from .build import build_assessment
-from .failures import each_apart
-from .record import Assessment
+from .assessment.failures import as_problem
+from .assessment.record import Assessment
+from .checkpoint import Checkpoint
+from .presets import choose_preset
+from .report import ReportFolder
+from .study import Case, Study
+from .summarizers import chosen_summarizer, summarizer_like
 
 Source = InterviewSource | Interview | Mapping[str, Any]
 Progress = Callable[[str], object]
 logger = logging.getLogger(__name__)
-
-
-@dataclass
-class Case:
-    """An interview on its way to an assessment. A step that fails leaves a problem, and the reason for no score."""
-
-    interview: Interview
-    score: Prediction | Estimate | None = None
-    withheld: list[str] = field(default_factory=list)
-    problems: list[DsgError] = field(default_factory=list)
-
-    def fail(self, problem: DsgError, reason: str) -> None:
-        self.problems.append(problem)
-        self.withheld.append(reason)
 
 
 class Assessor:
@@ -53,43 +43,55 @@ class Assessor:
     def __init__(
         self, checkpoint: Checkpoint | None = None, keep_failed: bool = False, preset: str | None = None, **options: Any
     ) -> None:
-        self.checkpoint, self.keep_failed = checkpoint, keep_failed
         given = {field.name: options.pop(field.name) for field in fields(ReadOptions) if field.name in options}
+        self.checkpoint, self.keep_failed, self._preset, self._llm_options = checkpoint, keep_failed, preset, options
         defaults: dict[str, Any]
         if checkpoint is None:
-            self.summarizer = chosen_summarizer(preset, **options)
             defaults = {"scale": "phq9"} | choose_preset(preset, options.get("llm")).reading
         else:
-            self.summarizer = summarizer_like(checkpoint.processor, preset, **options)
             if "scale" in given and load_scale(given["scale"]) != checkpoint.scale:
                 raise DsgError(
                     f"The model estimates {checkpoint.scale.title}, not {given['scale']}. Leave --scale out."
                 )
-            chosen = choose_preset(preset, self.summarizer.options.llm, checkpoint.processor.embedder["name"])
+            llm = options.get("llm") or checkpoint.processor.summarized_by["llm"]["name"]
+            chosen = choose_preset(preset, llm, checkpoint.processor.embedder["name"])
             unused = {name: "none" for name in FRAME_MODALITIES if name not in checkpoint.model.config.modalities}
             features = options_like(checkpoint.record.features)
             defaults = {"scale": checkpoint.scale.reference} | chosen.reading | features | unused
         self.reading = ReadOptions(**defaults | given)
         self.scale = load_scale(self.reading.scale or "phq9")
-        self.finder = Finder(self.summarizer.options)
 
     @classmethod
     def from_pretrained(
         cls, model: str | Path | None = None, embedder: str | None = None, revision: str | None = None, **options: Any
     ) -> Self:
         """`model` is a folder or a Hub name, or None for no trained model. The keywords are `dsg assess`'s options."""
-        return cls(None if model is None else Checkpoint.load(model, embedder, revision), **options)
+        assessor = cls(None if model is None else Checkpoint.load(model, embedder, revision), **options)
+        assessor.summarizer  # noqa: B018 - A program learns of a wrong option here, and not with its first interview.
+        return assessor
+
+    @cached_property
+    def summarizer(self) -> Summarizer:
+        """Made on first use, so that a wrong option for the LLM stops a command only after the flag."""
+        if self.checkpoint is None:
+            return chosen_summarizer(self._preset, **self._llm_options)
+        return summarizer_like(self.checkpoint.processor, self._preset, **self._llm_options)
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.summarizer.options)
 
     def __call__(self, source: Source, name: str = "") -> Assessment:
         """`source` is a path, a dataset row, a list of turns, or a transcript as a string.
 
         Input that cannot be read raises `DsgError`. A later failure is logged and costs the score, but not the flag.
         """
-        (case,) = self.check([self.read(source, name)])
-        self.complete([case])
-        for problem in case.problems:
+        study = self.study_of([Case(self.read(source, name))])
+        study.check()
+        self.complete(study)
+        for problem in study.problems:
             logger.warning("%s", problem)
-        return self.assessment_of(case)
+        return study.assessment_of(study.cases[0])
 
     def read(self, source: Source, name: str = "") -> Interview:
         """An `Interview` is taken to have been read with `self.reading`."""
@@ -109,69 +111,60 @@ class Assessor:
             interview = replace(interview, audio=Steps(), repairs=[*interview.repairs, *note])
         return interview
 
-    def check(self, interviews: Sequence[Interview]) -> list[Case]:
-        """The local check for self-harm, which comes before anything that takes long or needs an LLM."""
-        cases = list(map(Case, interviews))
-        self._step(self._lacking_findings(cases), self.finder.check, "findings", "failed")
-        return cases
+    def study_of(self, cases: Sequence[Case], reports: ReportFolder | None = None) -> Study:
+        return Study(
+            [replace(case, checkpoint=self.checkpoint) for case in cases], reports, redacted=self.reading.redact
+        )
 
-    def complete(self, cases: Sequence[Case], progress: Progress = lambda step: None) -> None:
-        """Add the LLM's findings, the summaries and the score. `progress` is told each step's name."""
+    def study_of_files(self, paths: Sequence[str | Path], reports: ReportFolder) -> Study:
+        """A file that cannot be read is one of its problems."""
+        cases, faults = [], {}
+        for path in map(Path, paths):
+            try:
+                interview = replace(self.read(path), recording=find_recording(path, options=self.reading))
+                cases.append(Case(interview, digest(os.path.abspath(path))))
+            except Exception as error:
+                faults[str(path)] = str(as_problem(error))
+        study = self.study_of(cases, reports)
+        for name, fault in faults.items():
+            study.problems[fault].append(name)
+        return study
+
+    def complete(self, study: Study, progress: Progress = lambda step: None) -> None:
+        """Take a study that is checked through the other steps. `progress` is told each step's name."""
+        if not study.cases:
+            return
         # A mismatch should show before the LLM's long pass, not after it.
-        for case in cases:
-            if isinstance(problem := each_apart(self._check_features, [case.interview])[0], DsgError):
-                case.fail(problem, "failed")
+        list(study.step(self._check_features, study.cases))
         progress("findings")
-        self._step(self._lacking_findings(cases), self.finder.find, "findings", "llm_failed")
+        study.find(self.finder)
         progress("summaries")
         # A small LLM's ratings serve only a trained model. Code writes the summaries.
         if self.checkpoint or self.summarizer.backend.is_capable:
-            unsummarized = [case for case in cases if case.interview.summaries is None]
-            self._step(unsummarized, self.summarizer.summarize, "summaries", "llm_failed")
-        for case in cases:
-            summaries = case.interview.summaries
-            if summaries and summaries.summary_problem and not self.keep_failed:
-                message = f"The LLM failed ({summaries.summary_problem}). Run again, or pass --keep-failed."
-                case.fail(DsgError(message), "llm_failed")
+            study.summarize(self.summarizer, self.keep_failed)
         progress("score")
-        self._score([case for case in cases if not case.withheld])
-
-    def assessment_of(self, case: Case) -> Assessment:
-        return build_assessment(case.interview, self.checkpoint, case.score, case.withheld, self.reading.redact)
-
-    def _lacking_findings(self, cases: Sequence[Case]) -> list[Case]:
-        found_by = self.finder.found_by
-        return [case for case in cases if not case.interview.findings or case.interview.findings.found_by != found_by]
-
-    def _step(
-        self, cases: Sequence[Case], step: Callable[[Sequence[Interview]], Sequence[Any]], column: str, reason: str
-    ) -> None:
-        cases = [case for case in cases if not case.withheld]
-        # An LLM that is down or denies access would do so again for each interview.
-        shared = (DsgError,) if reason == "llm_failed" else ()
-        for case, result in zip(cases, each_apart(step, [case.interview for case in cases], shared), strict=True):
-            if isinstance(result, DsgError):
-                case.fail(result, reason)
-            else:
-                case.interview = replace(case.interview, **{column: result})
+        if self.checkpoint:
+            study.predict(self.checkpoint)
+        else:
+            study.estimate(self.summarizer, self.keep_failed)
+        study.write_reports()
 
     def _check_features(self, interviews: Sequence[Interview]) -> Sequence[Interview]:
         if self.checkpoint:
-            for modality in self.checkpoint.processor.feature_names:
-                self.checkpoint.processor.select_features(interviews[0].row(), modality)
+            for interview in interviews:
+                for modality in self.checkpoint.processor.feature_names:
+                    self.checkpoint.processor.select_features(interview.row(), modality)
         return interviews
 
-    def _score(self, cases: Sequence[Case]) -> None:
-        interviews = [case.interview for case in cases]
-        if self.checkpoint:
-            scores: Sequence[Prediction | Estimate | DsgError] = each_apart(self.checkpoint.predict, interviews)
-        else:
-            scores = each_apart(self.summarizer.estimate, interviews, (DsgError,))
-        for case, score in zip(cases, scores, strict=True):
-            if isinstance(score, DsgError):
-                case.fail(score, "failed")
-            else:
-                case.score = score
+
+def check_names(paths: Sequence[str | Path]) -> None:
+    """Two reports under one name could not be told apart."""
+    by_name: dict[str, str | Path] = {}
+    for path in paths:
+        name = interview_name(Path(path))
+        if (other := by_name.get(name.casefold())) is not None:
+            raise DsgError(f"{path} and {other} would both be written to {name}.html. Rename one.")
+        by_name[name.casefold()] = path
 
 
 def _from_row(row: Mapping[str, Any]) -> Interview:

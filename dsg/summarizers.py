@@ -1,23 +1,18 @@
-"""`dsg summarize`: adds the summaries to a dataset folder."""
+"""Chooses the LLM and its settings: from a preset and options, or as a checkpoint was trained."""
 
 from dataclasses import replace
 from typing import Any
 
 from datasets_dsg.runtime.options import REMOTE_PREFIXES
-from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries.summarizer import (
-    SUMMARY_FEATURES,
-    VERSION,
     LLMOptions,
     Summarizer,
     options_of,
-    refuse_failures,
 )
 from modeling_dsg import DsgError, DsgProcessor
 from modeling_dsg.embedding import FOLDER_REVISION
 from modeling_dsg.processing_dsg import summary_differences
 
-from .dataset import DatasetFolder
 from .presets import PRESETS, choose_preset
 
 
@@ -53,17 +48,3 @@ def summarizer_like(processor: DsgProcessor, preset: str | None = None, **given:
     if differences := summary_differences(summarizer.record, record):
         raise DsgError(f"The summaries must be made as the model's were, and would have: {'; '.join(differences)}.")
     return summarizer
-
-
-def summarize(dataset: DatasetFolder, summarizer: Summarizer, keep_failed: bool = False) -> bool:
-    """Returns False if the dataset already holds these very summaries."""
-    key = digest(VERSION, dataset.manifest.screened, summarizer.record, summarizer.backend.identity)
-    has_failures = any(own.summaries and own.summaries.summary_problem for own in dataset.interviews)
-    if dataset.manifest.summarized == key and (keep_failed or not has_failures):
-        return False
-    summaries = summarizer.summarize(dataset.interviews)
-    if not keep_failed:
-        refuse_failures(dataset.interviews, summaries)
-    columns = {interview.id: own.columns() for interview, own in zip(dataset.interviews, summaries, strict=True)}
-    dataset.store(SUMMARY_FEATURES, columns, summarized=key)
-    return True
