@@ -63,10 +63,17 @@ class Assessor:
 
     @classmethod
     def from_pretrained(
-        cls, model: str | Path | None = None, embedder: str | None = None, revision: str | None = None, **options: Any
+        cls,
+        model: str | Path | None = None,
+        embedder: str | None = None,
+        revision: str | None = None,
+        architecture: str | None = None,
+        trust_remote_code: bool = False,
+        **options: Any,
     ) -> Self:
         """`model` is a folder or a Hub name, or None for no trained model. The keywords are `dsg assess`'s options."""
-        assessor = cls(None if model is None else Checkpoint.load(model, embedder, revision), **options)
+        loading = (embedder, revision, architecture, trust_remote_code)
+        assessor = cls(None if model is None else Checkpoint.load(model, *loading), **options)
         assessor.summarizer  # noqa: B018 - A program learns of a wrong option here, and not with its first interview.
         return assessor
 

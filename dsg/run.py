@@ -10,7 +10,7 @@ from datasets_dsg.findings import Finder
 from datasets_dsg.folder import StoredDataset, listed_ids
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import Interview
-from datasets_dsg.runtime.pretrained import find_pretrained
+from datasets_dsg.runtime.embedding import find_embedder
 from datasets_dsg.runtime.shared import free_backends
 from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer
@@ -49,7 +49,7 @@ def run(study: Study, out: OutputFolder, summarizer: Summarizer, options: TrainO
     if not trained and out.is_current(key) and study.reports_are_current(study.reports_key(key)):
         return read_results(out.path)
 
-    tests = Evaluation(model, summarized, embedder=options.embedder)
+    tests = Evaluation(model, summarized, embedder=options.embedder, architecture=options.architecture)
     predicted = tests.predict()
     results = tests.write(out, predicted, key)
     add_results(model, results)
@@ -78,7 +78,7 @@ def _check_ahead(dataset: StoredDataset, out: OutputFolder, options: TrainOption
                 "Nobody is in the test split. Give the source a split column with test rows, or pass --cv 5."
             )
         _check_no_words_are_on_both_sides(dataset.interviews)
-    find_pretrained(options.embedder)
+    find_embedder(options.embedder)
 
 
 def _check_no_words_are_on_both_sides(interviews: Sequence[Interview]) -> None:

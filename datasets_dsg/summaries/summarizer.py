@@ -160,9 +160,9 @@ def file_first_replies(interviews: Sequence[Interview]) -> None:
 
 def options_of(record: Mapping[str, Any]) -> LLMOptions:
     """The options that made a `summarized_by` record, but for a server's address, which is never recorded."""
-    settings = dict(record["llm"])
-    options = LLMOptions(settings.pop("name"), prompts=record["prompts"], questions=record["questions"], **settings)
-    return options if options.is_remote else replace(options, precision=options.precision or "float32")
+    # The precision is each machine's choice.
+    settings = {name: value for name, value in record["llm"].items() if name != "precision"}
+    return LLMOptions(settings.pop("name"), prompts=record["prompts"], questions=record["questions"], **settings)
 
 
 def _refuse_failures(interviews: Sequence[Interview], summaries: Sequence[Summaries]) -> None:

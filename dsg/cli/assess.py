@@ -3,7 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import Options, Parser, add_embedder, add_out, add_preset, given_fields, say
+from .common import (
+    Options,
+    Parser,
+    add_code_options,
+    add_embedder,
+    add_out,
+    add_preset,
+    code_options,
+    given_fields,
+    say,
+)
 from .prepare import add_interview_options
 from .summarize import add_llm_options, llm_options
 
@@ -18,7 +28,7 @@ def add_options(parser: Parser) -> None:
     add_out(parser, "DIR")
     parser.add_argument("--model", help="a folder or Hub name; without one, a capable LLM's ratings give the estimate")
     parser.add_argument("--revision", help="a branch, tag or commit of a model on the Hub")
-    for add in (add_preset, add_embedder, add_interview_options, add_llm_options):
+    for add in (add_code_options, add_preset, add_embedder, add_interview_options, add_llm_options):
         add(parser)
 
 
@@ -30,8 +40,8 @@ def chosen_assessor(folder: Path, options: Options) -> "Assessor":
     from ..checkpoint import Checkpoint
     from ..store import remembered_for
 
-    model = options.get("model")
-    checkpoint = None if model is None else Checkpoint.load(model, options.get("embedder"), options.get("revision"))
+    loading = {name: options.get(name) for name in ("embedder", "revision")} | code_options(options)
+    checkpoint = Checkpoint.load(options["model"], **loading) if "model" in options else None
     reading = remembered_for(folder).completing(given_fields(options, ReadOptions))
     return Assessor(checkpoint, "keep_failed" in options, **reading | llm_options(options))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .assess import chosen_assessor
-from .common import Options, Parser, add_embedder, add_preset, at_least, load_libraries, say
+from .common import Options, Parser, add_code_options, add_embedder, add_preset, at_least, load_libraries, say
 from .prepare import add_interview_options
 from .summarize import add_llm_options
 
@@ -32,7 +32,7 @@ def add_options(parser: Parser) -> None:
     add("--export", metavar="OUT", type=Path, help="write labels.csv and agreement.csv into this folder, and stop")
     add("--model", help="for new interviews, like the options below, which are those of assess (default: the run's)")
     add("--revision", help="a branch, tag or commit of a model on the Hub")
-    for add_more in (add_preset, add_embedder, add_interview_options, add_llm_options):
+    for add_more in (add_code_options, add_preset, add_embedder, add_interview_options, add_llm_options):
         add_more(parser)
 
 
