@@ -274,17 +274,15 @@ class Holdings:
             files.remove(names, keep_changed=False)
 
     def _results(self) -> Iterator[Removal]:
-        """Evaluations of this source, and exported labels. The first file of each has a row for every interview."""
-        for path in self.run.files():
-            for names in (names for names in (evaluation.FILES, TABLES) if names[0] == path.name):
-                table = OutputFolder(path.parent).written(path.name)
-                if (
-                    table
-                    and (names == TABLES or table.source in ("", *self.run.origins))
-                    and self._lists(path.read_bytes())
-                ):
-                    shown = self.run.names(path.parent / name for name in names)
-                    yield Removal("Results that include them", shown, partial(self._remove, path.parent, names[::-1]))
+        """Evaluations of this source, and exported labels."""
+        for folder in sorted({path.parent for path in self.run.files() if path.suffix == ".csv"}):
+            out = OutputFolder(folder)
+            of_this_source = {name for source in ("", *self.run.origins) for name in out.names(source)}
+            for names in (sorted(of_this_source & set(evaluation.FILES)), list(filter(out.written, TABLES))):
+                if tables := {name for name in names if self._lists((folder / name).read_bytes())}:
+                    # The tables that show them go last.
+                    removal = partial(self._remove, folder, sorted(names, key=tables.__contains__))
+                    yield Removal("Results that include them", self.run.names(folder / name for name in names), removal)
 
     def _remove(self, folder: Path, names: Collection[str]) -> None:
         with self.run.writing(folder) as out:

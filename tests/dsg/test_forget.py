@@ -251,7 +251,7 @@ def test_after_a_kill_before_any_file_operation_the_same_command_finishes(study,
         was_killed = forget_killed_before(operation, ["forget", study.run, person, "--yes"])
         assert "NOT REMOVED" not in study.forget(person), operation
         assert not holding(MARKS[person], study.run, study.cache), operation
-        assert holding(person, study.run) <= {path.name for path in study.run.glob("receipts/*")}, operation
+        assert holding(f"{person}-1", study.run) <= {path.name for path in study.run.glob("receipts/*")}, operation
         assert bool(list(study.run.rglob("*.safetensors"))) == (person == TESTED), operation
         assert len(read_csv(study.run / "screen.csv")) == len(rows_by_id(study.run / "data")) == 30, operation
         if not was_killed:
