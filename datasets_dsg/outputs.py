@@ -193,7 +193,7 @@ class OutputFolder:
 
     def accept_changes(self, name: str) -> None:
         """Let the next write replace an edited file, because the caller carries the edits over."""
-        if written := self.written(name):
+        if (written := self.written(name)) and not self.is_intact(name):
             self._note(replace(written, sha256=file_digest(self.path / name)))
 
     def hand_over(self, names: Iterable[str], source: str) -> None:

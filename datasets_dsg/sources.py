@@ -144,7 +144,7 @@ def read_source(
             attributions = {name: recalled_speakers[name] for name in ids if name in recalled_speakers}
             return Reading(stored, builder.options, attributions, recordings, builder.unread)
 
-        interviews, messages = builder.read()
+        interviews, messages = builder.read_all()
         faults = FaultyInterviews(messages, len(interviews)) if messages else None
         readable = [interview for interview in interviews if interview.turns]
         if faults and not (past_faults and readable):

@@ -222,7 +222,7 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
     def build(self) -> datasets.DatasetDict:
         return splits_of(self._read_whole())
 
-    def read(self) -> tuple[list[Interview], dict[str, str]]:
+    def read_all(self) -> tuple[list[Interview], dict[str, str]]:
         """Everybody who has not withdrawn, and the faults by id. An interview that cannot be read has no turns."""
         faults = {entry.label.id: entry.fault for entry in self.entries}
         unopened = {
@@ -270,7 +270,7 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         return found
 
     def _read_whole(self) -> list[Interview]:
-        interviews, faults = self.read()
+        interviews, faults = self.read_all()
         if faults:
             raise FaultyInterviews(faults, len(interviews))
         return interviews

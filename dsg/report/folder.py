@@ -210,8 +210,8 @@ class ReportFolder:
         self.files.remove([path.relative_to(self.path).as_posix() for path in paths], keep_changed=False)
         for path in [*paths, *self.corrections.folder.glob(".*.partial")]:
             delete(path)
-        self._changed_people |= {member.person for member in members}
-        self.refresh()
+        people = {member.person for member in members}
+        self.refresh([entry.id for entry in self.entries() if entry.person in people])
 
     def finish(self, key: str) -> None:
         """Mark the dataset's reports as made with this key. Pages change with corrections, so only the data has it."""
