@@ -18,7 +18,7 @@ import psutil
 from datasets_dsg.finding import Finding, Findings
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import Interview, Turn
-from datasets_dsg.released_files import DATASET
+from datasets_dsg.roster import DATASET
 from dsg.assessment.build import build_assessment
 from dsg.report import ReportFolder
 from modeling_dsg.scales import ITEMS

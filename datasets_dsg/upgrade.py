@@ -9,6 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from modeling_dsg.scales import ITEMS
+
 from .runtime.store import REPLIES, Store, cache_folder, digest
 
 if TYPE_CHECKING:
@@ -92,6 +94,35 @@ def rows(table: "pyarrow.Table", simulated: bool) -> "pyarrow.Table":
     table = table.add_column(2, "visit", pyarrow.repeat("", len(table)))
     table = table.add_column(3, "visit_number", pyarrow.repeat(pyarrow.scalar(0, "int32"), len(table)))
     return table.set_column(table.column_names.index("simulated"), "simulated", pyarrow.repeat(simulated, len(table)))
+
+
+def report(fields: dict[str, Any]) -> dict[str, Any]:
+    """A report's JSON. Release 0.1 had no findings, levels or offsets. A flag of unknown level is `possible`."""
+    if fields["format_version"] > 1:
+        return fields
+    findings = []
+
+    def located(quotes: list[dict[str, Any]], item: str, status: str, level: str = "none") -> list[dict[str, Any]]:
+        offsets = [fields["transcript"][quote["turn"] - 1]["text"].index(quote["text"]) for quote in quotes]
+        claim = {"item": item, "status": status, "time": "now", "probability": 1, "level": level}
+        for quote, start in zip(quotes, offsets, strict=True):
+            findings.append({"turn": quote["turn"], "start": start, "end": start + len(quote["text"])} | claim)
+        return [quote | {"offset": start, "level": level} for quote, start in zip(quotes, offsets, strict=True)]
+
+    items = {name: {"name": name, "status": "not discussed", "quotes": []} for name in ITEMS}
+    for item in fields["items"]:
+        items[item["name"]] = item | {"quotes": located(item["quotes"], item["name"], item["status"])}
+    return fields | {
+        "person": fields["id"],
+        "self_harm_level": "possible" if fields["self_harm"] == "raised" else "none",
+        "self_harm_quotes": located(fields["self_harm_quotes"], "self_harm", "reported", "possible"),
+        "items": list(items.values()),
+        "findings": findings,
+        "summaries": {
+            stage: [said | {"verdict": "supported" if said["turns"] else "unsupported"} for said in sentences]
+            for stage, sentences in fields["summaries"].items()
+        },
+    }
 
 
 def withdrawals(stored: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -19,3 +19,8 @@ def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
     writer.writeheader()
     writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
+
+
+def csv_for_excel(rows: Sequence[Mapping[str, object]]) -> str:
+    """Without a byte-order mark, Excel reads UTF-8 in the machine's code page."""
+    return f"\ufeff{csv_text(rows)}"

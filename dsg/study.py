@@ -29,9 +29,9 @@ from datasets_dsg.summaries.summarizer import VERSION as SUMMARIES_VERSION
 from modeling_dsg import DsgError
 
 from .assessment import build
-from .assessment.build import build_assessment, gravity_of
+from .assessment.build import build_assessment, flag_level_of
 from .assessment.failures import as_problem, each_apart
-from .assessment.record import GRAVITIES, Assessment
+from .assessment.record import FLAG_ORDER, Assessment
 from .checkpoint import Checkpoint, Prediction
 from .report import ReportFolder, page
 from .report.listing import describe_flags
@@ -208,8 +208,8 @@ class Study:
         return [case for case in cases if not case.withheld]
 
     def _name_flags(self) -> None:
-        gravities = {interview.id: gravity_of(interview.findings) for interview in self.interviews}
-        if self.reports and (named := describe_flags(gravities, so_far=True)) not in ("", self._named):
+        flag_levels = {interview.id: flag_level_of(interview.findings) for interview in self.interviews}
+        if self.reports and (named := describe_flags(flag_levels, so_far=True)) not in ("", self._named):
             self._named = named
             logger.warning("%s", named)
 
@@ -233,10 +233,10 @@ class Study:
 
     def _report_flags(self, reports: ReportFolder) -> None:
         """Let flagged words be read at once, in a report without a score. A finished one stays unless it says less."""
-        shown = {entry.id: GRAVITIES.index(entry.gravity) for entry in reports.entries()}
+        shown = {entry.id: FLAG_ORDER.index(entry.flag_level) for entry in reports.entries()}
         for case in self.cases:
             if case.keeps_report and case.interview.turns:
-                case.keeps_report = GRAVITIES.index(gravity_of(case.interview.findings)) >= shown[case.interview.id]
+                case.keeps_report = FLAG_ORDER.index(flag_level_of(case.interview.findings)) >= shown[case.interview.id]
         self._write(reports, [case for case in self.cases if not case.keeps_report], "unfinished")
 
     def _write(self, reports: ReportFolder, cases: Sequence[Case], *withheld: str) -> None:

@@ -1,8 +1,16 @@
-"""Where sentences end."""
+"""Where sentences end, and how spoken ones are printed."""
 
+import re
 from itertools import accumulate
 
 import sentencex
+
+_TRANSCRIBERS_TAG = re.compile(r"</?[A-Z_]+/?>")
+
+
+def without_tags(text: str) -> str:
+    """Without transcribers' tags such as <UNSURE>, and on one line."""
+    return " ".join(_TRANSCRIBERS_TAG.sub("", text).split())
 
 
 def sentence_ends(text: str) -> list[int]:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.finding import Finding, Findings
 from datasets_dsg.languages.identify import prompt_language
-from datasets_dsg.languages.wording import wording
-from datasets_dsg.record import FRAME_MODALITIES, Interview
+from datasets_dsg.languages.wording import LANGUAGES, wording
+from datasets_dsg.record import Interview
 from datasets_dsg.summaries import Estimate, shown
 from modeling_dsg.scales import ITEMS, SCALES, Scale, get_scale
 
@@ -23,16 +23,20 @@ from .record import (
     RatingFacts,
     Screening,
     Sentence,
+    SetAside,
     Severity,
     TranscriptTurn,
+    statement_key,
 )
 
-VERSION = 2
+VERSION = 3
 
 
-def gravity_of(findings: Findings | None) -> str:
-    """What `Assessment.gravity` will be."""
-    return "not checked" if findings is None else findings.level if findings.flag == "raised" else findings.flag
+def flag_level_of(findings: Findings | None) -> str:
+    """What `Assessment.flag_level` will be."""
+    if findings and findings.flag == "raised":
+        return findings.level
+    return findings.flag if findings and not findings.foreign_language else "not checked"
 
 
 def build_assessment(
@@ -43,30 +47,34 @@ def build_assessment(
     redacted: bool = False,
 ) -> Assessment:
     """`score` is the checkpoint's, or an LLM's without one. `withheld` gives reasons, by key, for showing none."""
-    language, scale = prompt_language(interview.texts), get_scale(interview.scale)
-    findings = interview.findings or Findings()
+    findings, scale = interview.findings or Findings(), get_scale(interview.scale)
+    language = findings.foreign_language or prompt_language(interview.texts)
     transcript = [
         TranscriptTurn(
             turn=number, text=turn.text, question=turn.question, start=_seconds(turn.start), end=_seconds(turn.end)
         )
         for number, turn in enumerate(interview.turns, 1)
     ]
+    set_aside = [
+        SetAside(turn=number, **asdict(aside)) for number, aside in enumerate(interview.set_aside, len(transcript) + 1)
+    ]
+    aside_flags = [replace(found, turn=len(transcript) + found.turn) for found in findings.aside_flags]
+    flagged = Findings((*findings.found, *aside_flags)).flagged
+    has_statuses = interview.findings is not None and not findings.foreign_language
 
     def quotes(found: Sequence[Finding]) -> list[Quote]:
-        return [
-            Quote(
-                turn=own.turn,
-                text=interview.words_at(own),
-                start=transcript[own.turn - 1].start,
-                end=transcript[own.turn - 1].end,
-                offset=own.start,
-                level=own.level,
-            )
-            for own in found
-        ]
+        return [_quote(finding, [*transcript, *set_aside][finding.turn - 1]) for finding in found]
 
+    def item(name: str) -> Item:
+        if not has_statuses:
+            return Item(name=name, status="not checked", quotes=[])
+        supporting, earlier = quotes(findings.supporting(name)), quotes(findings.earlier(name))
+        return Item(name=name, status=findings.status(name), quotes=supporting, earlier=earlier)
+
+    model = _model_facts(checkpoint, interview, score) if checkpoint else None
     if reasons := [*withheld, *_reasons(score)]:
         score = None
+    estimate = _rated(score, scale) if isinstance(score, Estimate) else _predicted(score)
     caveats = [interview.caveat, checkpoint.record.caveat if checkpoint else ""]
     return Assessment(
         id=interview.id,
@@ -76,30 +84,34 @@ def build_assessment(
         language=language,
         simulated=interview.simulated,
         redacted=redacted,
-        statement=wording(language)["statement_binary" if scale.is_binary else "statement"],
+        statement=wording(language if language in LANGUAGES else "en")[statement_key(scale, bool(estimate))],
         scale=scale.name,
         scale_definition=None if SCALES.get(scale.name) == scale else scale.definition,
-        self_harm=findings.flag if interview.findings else "not checked",
+        self_harm=findings.flag if has_statuses or findings.flag == "raised" else "not checked",
         self_harm_level=findings.level,
-        self_harm_quotes=quotes(findings.flagged),
+        self_harm_quotes=quotes(flagged),
         unchecked=list(findings.unchecked),
         label=interview.score,
         no_score_reasons=reasons,
-        model=_model_facts(checkpoint, interview) if checkpoint else None,
-        items=[
-            Item(
-                name=name,
-                status=findings.status(name),
-                quotes=quotes(findings.supporting(name)),
-                earlier=quotes(findings.earlier(name)),
-            )
-            for name in ITEMS
-        ],
-        findings=list(findings.found),
+        model=model,
+        items=list(map(item, ITEMS)),
+        findings=[*findings.found, *aside_flags] if has_statuses else flagged,
         notes=[*filter(None, dict.fromkeys(caveats)), *interview.repairs],
         transcript=transcript,
-        **_rated(score, scale) if isinstance(score, Estimate) else _predicted(score),
-        **_summaries(interview, score),
+        set_aside=set_aside,
+        **estimate,
+        **_summaries(interview, score) if has_statuses else {},
+    )
+
+
+def _quote(finding: Finding, passage: TranscriptTurn) -> Quote:
+    return Quote(
+        turn=passage.turn,
+        text=passage.text[finding.start : finding.end],
+        start=passage.start,
+        end=passage.end,
+        offset=finding.start,
+        level=finding.level,
     )
 
 
@@ -110,13 +122,13 @@ def _seconds(time: float) -> float | None:
 def _predicted(prediction: Prediction | None) -> dict[str, Any]:
     if prediction is None:
         return {}
-    chance, bands = prediction.p_positive, prediction.band_probabilities
+    probability, bands = prediction.p_positive, prediction.band_probabilities
     return {
         "prediction": prediction.score,
         "low": prediction.low,
         "high": prediction.high,
         "band": prediction.band,
-        "screening": None if chance is None else Screening(positive=chance > 0.5, probability=chance),
+        "screening": None if probability is None else Screening(positive=probability > 0.5, probability=probability),
         "severity": Severity(band=max(bands, key=bands.__getitem__), probabilities=bands) if bands else None,
         "stages_disagree": prediction.stages_disagree,
         "contributions": prediction.contributions,
@@ -144,13 +156,13 @@ def _summaries(interview: Interview, score: Prediction | Estimate | None) -> dic
         "summaries": {
             stage: [
                 Sentence(
-                    text=own.text,
-                    turns=own.turns if own.verdict == "supported" else [],
-                    verdict=own.verdict,
-                    cites=own.turns,
-                    kind=own.kind,
+                    text=sentence.text,
+                    turns=sentence.turns if sentence.verdict == "supported" else [],
+                    verdict=sentence.verdict,
+                    cites=sentence.turns,
+                    kind=sentence.kind,
                 )
-                for own in sentences
+                for sentence in sentences
             ]
             for stage, sentences in stages.items()
         },
@@ -165,9 +177,8 @@ def _reasons(score: Prediction | Estimate | None) -> list[str]:
     return score.no_score_reasons if isinstance(score, Prediction) else []
 
 
-def _model_facts(checkpoint: Checkpoint, interview: Interview) -> ModelFacts:
+def _model_facts(checkpoint: Checkpoint, interview: Interview, score: Prediction | Estimate | None) -> ModelFacts:
     record, config = checkpoint.record, checkpoint.model.config
-    used = [name for name in FRAME_MODALITIES if name in config.modalities]
     return ModelFacts(
         corpus="simulated" if record.simulated else record.corpus,
         corpus_title=BUILDERS[record.corpus].title if record.corpus in BUILDERS else "",
@@ -176,7 +187,7 @@ def _model_facts(checkpoint: Checkpoint, interview: Interview) -> ModelFacts:
         recipe=record.recipe,
         calibrated=config.use_blend,
         llm=checkpoint.processor.summarized_by["llm"]["name"],
-        missing_inputs=[name for name in used if not len(getattr(interview, name).values)],
+        missing_inputs=score.missing_inputs if isinstance(score, Prediction) else [],
         digest=f"{record.digest}-{record.fold}" if record.fold else record.digest,
         network_share=record.network_share,
         error_of_change=record.error_of_change,

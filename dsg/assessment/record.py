@@ -6,20 +6,27 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from datasets_dsg import upgrade
 from datasets_dsg.finding import FLAGS, LEVELS, Finding, Flag, Level, Place, Status
+from datasets_dsg.languages.wording import LANGUAGES
 from modeling_dsg.errors import DsgError
-from modeling_dsg.scales import ITEMS, Scale, get_scale
+from modeling_dsg.scales import Scale, get_scale
 
-REPORT_FORMAT = 2
+REPORT_FORMAT = 3
 # The order of every list of interviews.
-GRAVITIES = (*LEVELS[:-1], *FLAGS[1:])
+FLAG_ORDER = (*LEVELS[:-1], *FLAGS[1:])
+
+
+def statement_key(scale: Scale, has_score: bool) -> str:
+    """Of the sentence that says what a report is, and that it is no diagnosis."""
+    return "statement_no_score" if not has_score else "statement_binary" if scale.is_binary else "statement"
 
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Passage(_Record):
+class _Spoken(_Record):
     """The participant's words. Turns count from 1, and `start` and `end` are the turn's seconds."""
 
     turn: int
@@ -28,11 +35,18 @@ class Passage(_Record):
     end: float | None = None
 
 
-class TranscriptTurn(Passage):
+class TranscriptTurn(_Spoken):
     question: str = ""
 
 
-class Quote(Passage):
+class SetAside(TranscriptTurn):
+    """Words that were checked only for self-harm. Their `turn` counts on from the transcript's last."""
+
+    reason: str
+    where: str = ""
+
+
+class Quote(_Spoken):
     """A verbatim part of a turn, from the character at `offset`."""
 
     offset: int
@@ -45,7 +59,7 @@ class Quote(Passage):
 
 class Item(_Record):
     name: str
-    status: Status
+    status: Status | Literal["not checked"]
     quotes: list[Quote]
     # What was said of the past. It has no bearing on `status`.
     earlier: list[Quote] = []
@@ -87,7 +101,7 @@ class ModelFacts(_Record):
     calibrated: bool
     llm: str
     missing_inputs: list[str]
-    # Empty for a user's own data.
+    # Empty for data that is not a published corpus.
     corpus_title: str = ""
     # The same for two reports exactly when the same training made their estimates.
     digest: str = ""
@@ -113,12 +127,13 @@ class Assessment(_Record):
     person: str
     visit: str = ""
     visit_number: int = 0
+    # As it was spoken, which DSG may not support.
     language: str
     simulated: bool
     redacted: bool = False
     statement: str
     scale: str
-    # Only for a scale from the user's own file.
+    # Only for a scale that came from a file.
     scale_definition: dict[str, Any] | None = None
 
     self_harm: Flag
@@ -131,7 +146,7 @@ class Assessment(_Record):
     low: float | None = None
     high: float | None = None
     band: str | None = None
-    # The questionnaire's own score, where the study has it.
+    # The questionnaire's score, where the study has it.
     label: float | None = None
     screening: Screening | None = None
     severity: Severity | None = None
@@ -149,6 +164,21 @@ class Assessment(_Record):
     summary_problem: str | None = None
     notes: list[str] = []
     transcript: list[TranscriptTurn]
+    set_aside: list[SetAside] = []
+
+    @property
+    def passages(self) -> list[TranscriptTurn]:
+        """All the words that a finding may quote, in the order of their `turn`."""
+        return [*self.transcript, *self.set_aside]
+
+    @property
+    def is_supported(self) -> bool:
+        """Whether symptoms are looked for in its language."""
+        return self.language in LANGUAGES
+
+    @property
+    def page_language(self) -> str:
+        return self.language if self.is_supported else "en"
 
     @property
     def outcome(self) -> Scale:
@@ -156,8 +186,8 @@ class Assessment(_Record):
         return Scale.from_definition(self.scale_definition) if self.scale_definition else get_scale(self.scale)
 
     @property
-    def gravity(self) -> str:
-        """The level if the flag is raised, and otherwise the flag: one of `GRAVITIES`."""
+    def flag_level(self) -> str:
+        """The level if the flag is raised, and otherwise the flag: one of `FLAG_ORDER`."""
         return self.self_harm_level if self.self_harm == "raised" else self.self_harm
 
     def to_dict(self) -> dict[str, Any]:
@@ -173,7 +203,7 @@ class Assessment(_Record):
             fields = json.loads(Path(path).read_bytes())
             version = fields["format_version"]
             if version <= REPORT_FORMAT:
-                return cls.model_validate(_from_format_1(fields) if version == 1 else fields)
+                return cls.model_validate(upgrade.report(fields) | {"format_version": REPORT_FORMAT})
         except (ValueError, LookupError, TypeError, RecursionError):
             # The library's message would quote the transcript.
             raise DsgError(f"{path} is damaged, or is not a DSG report. Assess that interview again.") from None
@@ -181,32 +211,3 @@ class Assessment(_Record):
             f"{path} has format version {version}, and this release of DSG reads up to version {REPORT_FORMAT}. "
             "Upgrade DSG to open it."
         )
-
-
-def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """It had no findings, levels or offsets. A flag of unknown gravity is `possible`."""
-    findings = []
-
-    def located(quotes: list[dict[str, Any]], item: str, status: Status, level: Level = "none") -> list[Quote]:
-        result = []
-        for quote in quotes:
-            offset = fields["transcript"][quote["turn"] - 1]["text"].index(quote["text"])
-            result.append(Quote(**quote, offset=offset, level=level))
-            findings.append(Finding(quote["turn"], offset, offset + len(quote["text"]), item, status, "now", 1, level))
-        return result
-
-    items = {name: Item(name=name, status="not discussed", quotes=[]) for name in ITEMS}
-    for item in fields["items"]:
-        items[item["name"]] = Item(**item | {"quotes": located(item["quotes"], item["name"], item["status"])})
-    return fields | {
-        "format_version": REPORT_FORMAT,
-        "person": fields["id"],
-        "self_harm_level": "possible" if fields["self_harm"] == "raised" else "none",
-        "self_harm_quotes": located(fields["self_harm_quotes"], "self_harm", "reported", "possible"),
-        "items": list(items.values()),
-        "findings": findings,
-        "summaries": {
-            stage: [own | {"verdict": "supported" if own["turns"] else "unsupported"} for own in sentences]
-            for stage, sentences in fields["summaries"].items()
-        },
-    }

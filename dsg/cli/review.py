@@ -73,8 +73,8 @@ def _export(workspace: "Workspace", out: Path) -> None:
     from ..review.labels import ALL_ITEMS, TABLES, agreement, all_labels, tables
 
     labels = all_labels(workspace.reviews())
-    if problems := workspace.unreadable():
-        raise DsgError("\n".join(problems))
+    if faults := workspace.faults():
+        raise DsgError("\n".join(fault.describe("en") for fault in faults))
     if not labels:
         raise DsgError(f"Nobody has reviewed the reports in {workspace.path} yet. Leave --export out to begin.")
     source, written = digest(str(workspace.path.resolve())), tables(labels)

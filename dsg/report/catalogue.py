@@ -68,8 +68,8 @@ class Catalogue:
         try:
             return Review(report, self.corrections.read(self.roster.present[report.id].key))
         except DsgError as error:
-            logger.warning("%s Until then, its report shows no corrections.", error)
-            return Review(report)
+            logger.warning("%s Until then, its report says so.", error)
+            return Review(report, damaged=True)
 
     def save(self) -> None:
         self.files.accept_changes(SAVED)

@@ -5,24 +5,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from .page import shown_item
 from .reviewed import Review
 
-Verdict = Literal[
+Trend = Literal[
     "worse", "better", "within_error", "no_estimate", "other_model", "trained_on", "missing_inputs", "no_margin"
 ]
 Course = Literal["appeared", "first_mentioned", "went", "not_mentioned", "stayed"]
 
 
-def status_of(visit: Review, item: str) -> str:
-    """As the visit's own report shows it, unless a reviewer has corrected that."""
-    if visit.status_correction(item):
-        return visit.status(item)
-    return next(shown_item(own, visit.report).status for own in visit.report.items if own.name == item)
-
-
 @dataclass(frozen=True)
-class Change:
+class VisitChange:
     earlier: Review
     later: Review
 
@@ -39,7 +31,7 @@ class Change:
         return self.later.report.model.error_of_change if self.later.report.model else None
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Trend:
         """A change is real only beyond the error of the one model that made both estimates."""
         first, second = self.earlier.report.model, self.later.report.model
         if self.earlier.report.prediction is None or self.later.report.prediction is None:
@@ -63,15 +55,17 @@ class Change:
             ("denied", "reported"): "appeared",
             ("not discussed", "reported"): "first_mentioned",
             ("unclear", "reported"): "first_mentioned",
+            ("not checked", "reported"): "first_mentioned",
             ("reported", "denied"): "went",
             ("reported", "not discussed"): "not_mentioned",
             ("reported", "unclear"): "not_mentioned",
+            ("reported", "not checked"): "not_mentioned",
             ("reported", "reported"): "stayed",
         }
         found: dict[Course, list[str]] = {course: [] for course in courses.values()}
-        for item in self.later.report.items:
-            if course := courses.get((status_of(self.earlier, item.name), status_of(self.later, item.name))):
-                found[course].append(item.name)
+        for name, item in self.later.items.items():
+            if course := courses.get((self.earlier.items[name].status, item.status)):
+                found[course].append(name)
         return {course: items for course, items in found.items() if items}
 
     def _difference(self, first: float | None, second: float | None) -> float | None:
@@ -84,9 +78,9 @@ def in_order(visits: Sequence[Review]) -> list[Review]:
     return sorted(visits, key=lambda visit: (visit.report.visit_number, visit.report.id))
 
 
-def changes(visits: Sequence[Review]) -> list[Change]:
+def changes(visits: Sequence[Review]) -> list[VisitChange]:
     """From each visit to the next. None at all where the source does not say which came first."""
     numbers = {visit.report.visit_number for visit in visits}
     if 0 in numbers or len(numbers) < len(visits):
         return []
-    return [Change(*pair) for pair in pairwise(in_order(visits))]
+    return [VisitChange(*pair) for pair in pairwise(in_order(visits))]

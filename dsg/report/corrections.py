@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,11 +11,11 @@ from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from datasets_dsg.finding import Level, Status, Time
-from datasets_dsg.private_files import private_file
+from datasets_dsg.outputs import private_file
 from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError, check_format
 
-CORRECTIONS_FORMAT = 1
+CORRECTIONS_FORMAT = 2
 CORRECTIONS_FOLDER = "corrections"
 NAME_CHARACTERS, TEXT_CHARACTERS = 80, 5_000
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=NAME_CHARACTERS)]
@@ -27,7 +27,7 @@ class _Record(BaseModel):
 
 
 class Verdict(_Record):
-    """On one of the model's findings, or with `add` a finding of the reviewer's own. The fields are `Finding`'s."""
+    """On one of the model's findings, or with `add` one that the reviewer made. The fields are `Finding`'s."""
 
     action: Literal["confirm", "reject", "add"]
     turn: int
@@ -43,7 +43,9 @@ class Verdict(_Record):
 class StatusChange(_Record):
     action: Literal["status"] = "status"
     item: str
-    status: Status
+    status: Status | Literal["unclear"]
+    # For self-harm: how grave the reviewer judges it.
+    level: Level | None = None
 
 
 class Remark(_Record):
@@ -61,6 +63,8 @@ class Undo(_Record):
     action: Literal["undo"] = "undo"
     # The earlier correction's place in the file, counted from 1.
     number: int
+    # Needed to take back what raised a flag.
+    reason: Text | None = None
 
 
 Change = Annotated[Verdict | StatusChange | Remark | Signature | Undo, Field(discriminator="action")]
@@ -72,6 +76,8 @@ class Correction(_Record):
     change: Change
     # Digests of the words that it is about, which show when those have changed.
     basis: tuple[str, ...] = ()
+    # The flag that it raised, which stays until somebody gives a reason, whatever becomes of the words.
+    raises: Level = "none"
 
 
 class CorrectionFile(_Record):
@@ -82,44 +88,29 @@ class CorrectionFile(_Record):
 
 
 class CorrectionStore:
-    """One file an interview, in `corrections/` beside the reports."""
+    """One file an interview, in `corrections/` beside the reports. Its key is the id that the interview first had."""
 
     def __init__(self, reports: Path) -> None:
         self.folder = reports / CORRECTIONS_FOLDER
 
-    def path(self, interview_id: str) -> Path:
-        return self.folder / f"{digest(interview_id)}.json"
+    def path(self, key: str) -> Path:
+        return self.folder / f"{digest(key)}.json"
 
-    def read(self, interview_id: str) -> tuple[Correction, ...]:
-        path = self.path(interview_id)
+    def read(self, key: str) -> tuple[Correction, ...]:
+        path = self.path(key)
         return _read(path).corrections if path.exists() else ()
 
     @contextmanager
-    def appending(self, interview_id: str, person: str) -> Iterator[list[Correction]]:
+    def appending(self, key: str, person: str) -> Iterator[list[Correction]]:
         """Yield the corrections so far, to append to. Other writers wait, and they are on disk when the block ends."""
         with self._locked():
-            corrections = list(self.read(interview_id))
+            corrections = list(self.read(key))
             yield corrections
-            stored = CorrectionFile(id=interview_id, person=person, corrections=tuple(corrections))
-            with private_file(self.path(interview_id)) as temporary, temporary.open("wb") as file:
+            stored = CorrectionFile(id=key, person=person, corrections=tuple(corrections))
+            with private_file(self.path(key)) as temporary, temporary.open("wb") as file:
                 file.write(stored.model_dump_json(indent=1).encode())
                 file.flush()
                 os.fsync(file.fileno())
-
-    def files_of(self, people: Collection[str], interview_ids: Sequence[str] = ()) -> list[Path]:
-        """By person, so that corrections whose report has since gone are found too."""
-        named = set(map(self.path, interview_ids))
-        return [path for path in sorted(self.folder.glob("*.json")) if path in named or _read(path).person in people]
-
-    def forget(self, people: Collection[str], interview_ids: Sequence[str] = ()) -> list[Path]:
-        """Delete these people's corrections, which nothing else does. Returns the files."""
-        if not self.folder.is_dir():
-            return []
-        with self._locked():
-            paths = self.files_of(people, interview_ids)
-            for path in paths:
-                path.unlink()
-        return paths
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

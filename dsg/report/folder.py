@@ -19,7 +19,7 @@ from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError
 
 from ..assessment.record import Assessment
-from ..spreadsheet import csv_text
+from ..spreadsheet import csv_for_excel
 from .catalogue import ROSTER, Catalogue, member_in
 from .listing import Entry, describe_flags, gravest_first
 from .page import render_index, render_report
@@ -130,7 +130,7 @@ class ReportFolder:
                     continue
                 moving.append((self._read(entry).model_copy(update=names), self.recording_of(entry.id)))
             elif before.source == DATASET:
-                left.append(f"{entry.id} (self-harm flag: {entry.gravity})" if entry.is_flagged else entry.id)
+                left.append(f"{entry.id} (self-harm flag: {entry.flag_level})" if entry.is_flagged else entry.id)
             else:
                 continue
             self._withdraw(entry)
@@ -248,7 +248,7 @@ class ReportFolder:
         entries, ids = self.entries(), set(ids)
         chosen = [entry for entry in entries if entry.id in ids]
         lines = list(map(str, self.unreadable.values()))
-        lines.append(describe_flags({entry.id: entry.gravity for entry in chosen}))
+        lines.append(describe_flags({entry.id: entry.flag_level for entry in chosen}))
         if others := sum(entry.is_flagged for entry in entries if entry.id not in ids):
             lines.append(f"{others} more of this folder's reports have the flag raised.")
         if unscored := sum(entry.prediction is None for entry in chosen):
@@ -329,7 +329,7 @@ class ReportFolder:
         path = Path(os.path.abspath(self.path))
         run = self._run or OutputFolder(path.parent)
         if self._run or (path.name == REPORTS and run.written(TABLE)):
-            table = csv_text(rows).encode()
+            table = csv_for_excel(rows).encode()
             # Only a change needs the lock, which a run may hold for hours.
             if not run.is_intact(TABLE) or (run.path / TABLE).read_bytes() != table:
                 with nullcontext() if self._run else run:

@@ -13,9 +13,9 @@ def clock(seconds: float) -> str:
     return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
 
 
-def percent(chance: float) -> str:
+def percent(probability: float) -> str:
     """Never 0% or 100%, which no model can know."""
-    return "<1%" if chance < 0.01 else ">99%" if chance > 0.99 else f"{chance:.0%}"
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from datasets_dsg.languages.wording import wording
 from datasets_dsg.runtime.store import digest
 from modeling_dsg.scales import ITEMS
 
-from ..assessment.record import GRAVITIES, Assessment
-from .change import changes, in_order, status_of
+from ..assessment.record import FLAG_ORDER, Assessment, statement_key
+from .change import changes, in_order
 from .numbers import ShownScale
-from .page import TEMPLATES
+from .page import TEMPLATES, wording_context
 from .reviewed import Review
 
 PEOPLE = "people"
@@ -28,41 +29,42 @@ class Visit:
     def report(self) -> Assessment:
         return self.review.report
 
-    def status(self, item: str) -> str:
-        return status_of(self.review, item)
-
 
 def page_name(person: str) -> str:
     """Within the reports' folder."""
     return f"{PEOPLE}/{digest(person)[:16]}.html"
 
 
-def person_page(reviews: Sequence[Review], links: Mapping[str, str]) -> str:
-    """`links` gives the file name of each id's page in the reports' folder."""
+def visits_context(reviews: Sequence[Review], links: Mapping[str, str], language: str = "") -> dict[str, object]:
+    """What visits.html draws on. `links` gives the address of each id's report."""
     reviews = in_order(reviews)
-    latest, titles = reviews[-1].report, [own.report.visit for own in reviews]
+    reports = [review.report for review in reviews]
+    latest, titles = reports[-1], [report.visit for report in reports]
+    language = language or latest.page_language
     is_titled = all(titles) and len(set(titles)) == len(titles)
     visits = {
         report.id: Visit(
-            review,
-            report.visit if is_titled else report.id,
-            f"../{links[report.id]}",
-            ShownScale(report.outcome, latest.language),
+            review, report.visit if is_titled else report.id, links[report.id], ShownScale(report.outcome, language)
         )
-        for review in reviews
-        for report in [review.report]
+        for review, report in zip(reviews, reports, strict=True)
     }
-    flagged = [visit for visit in visits.values() if visit.review.gravity != "not found"]
-    return TEMPLATES.get_template("person.html").render(
-        person=latest.person,
-        visits=visits,
-        flagged=sorted(flagged, key=lambda visit: GRAVITIES.index(visit.review.gravity)),
-        changes=changes(reviews),
-        charted=[visit for visit in visits.values() if visit.report.outcome == latest.outcome],
-        items=ITEMS,
-        latest=latest,
-        shown=visits[latest.id].shown,
-        language=latest.language,
-        say=wording(latest.language),
-        tell=wording(latest.language, "person"),
-    )
+    flagged = [visit for visit in visits.values() if visit.review.flag.state]
+    flagged.sort(key=lambda visit: (visit.review.flag.state != "open", FLAG_ORDER.index(visit.review.flag.level)))
+    has_score = any(report.prediction is not None for report in reports)
+    return wording_context(language) | {
+        "person": latest.person,
+        "visits": visits,
+        "flagged": flagged,
+        "changes": changes(reviews),
+        "charted": [visit for visit in visits.values() if visit.report.outcome == latest.outcome],
+        "items": ITEMS,
+        "statement": wording(language)[statement_key(latest.outcome, has_score)],
+        "shown": visits[latest.id].shown,
+        "about": wording(language, "person"),
+    }
+
+
+def person_page(reviews: Sequence[Review], links: Mapping[str, str]) -> str:
+    """`links` gives the file name of each id's page in the reports' folder."""
+    addresses = {interview_id: f"../{quote(name)}" for interview_id, name in links.items()}
+    return TEMPLATES.get_template("person.html").render(visits_context(reviews, addresses))

@@ -47,10 +47,10 @@ class Access:
         await answer({**scope, "root_path": self.root}, receive, send_with_headers)
 
     def _intercept(self, request: Request) -> Response | None:
-        own = f"http://{self.host}"
+        served_at = f"http://{self.host}"
         # Browsers leave Origin out of a plain GET.
-        origin = request.headers.get("origin", own if request.method in ("GET", "HEAD") else None)
-        if request.headers.get("host") != self.host or origin != own:
+        origin = request.headers.get("origin", served_at if request.method in ("GET", "HEAD") else None)
+        if request.headers.get("host") != self.host or origin != served_at:
             return _refusal()
         if not request.scope["path"].startswith(f"{self.root}/"):
             return _refusal()

@@ -1,5 +1,6 @@
 """The page's addresses. None of them names a file: interviews are asked for by id."""
 
+import logging
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,12 +20,13 @@ from . import pages
 from .clips import clip
 from .decisions import Decision, Refused
 from .labels import TABLES, all_labels, tables
-from .queue import Filters, Search, by_need, is_signed
+from .queue import TABS, Filters, Search, by_need, is_finished
 from .uploads import Answer, Uploads
 from .workspace import Workspace
 
 # A quotation may be a whole long turn.
 _MESSAGE_BYTES = 16 * 2**20
+logger = logging.getLogger(__name__)
 
 
 class _Interview(BaseModel):
@@ -45,20 +47,27 @@ class Site:
         self.search = Search(workspace.path)
 
     def viewer(self, request: Request) -> pages.Viewer:
-        language = request.cookies.get("language", "")
-        name = unquote(request.cookies.get("reviewer", "")) or self.reviewer
-        return pages.Viewer(name, language if language in LANGUAGES else "")
+        """The name that was typed since the start outranks the command's, and that outranks a remembered one."""
+        typed, remembered = (unquote(request.cookies.get(name, "")) for name in ("reviewer", "dsg_reviewer"))
+        language = request.cookies.get("dsg_language", "")
+        return pages.Viewer(typed or self.reviewer or remembered, language if language in LANGUAGES else "")
 
     def queue(self, request: Request) -> Response:
-        filters = Filters.model_validate(dict(request.query_params))
-        return HTMLResponse(pages.queue_page(self.workspace, self.search, filters, self.viewer(request)))
+        return HTMLResponse(pages.queue_page(self.workspace, self.search, _filters(request), self.viewer(request)))
 
     def next(self, request: Request) -> Response:
-        waiting = by_need(entry for entry in self.workspace.entries() if not is_signed(entry))
-        return RedirectResponse(pages.address_of(waiting[0].id) if waiting else "./", 303)
+        filters = _filters(request)
+        rows = by_need(self.search.rows(self.workspace.entries(), filters))
+        waiting = [row.entry.id for row in rows if TABS[filters.show](row.entry) and not is_finished(row.entry)]
+        address = pages.address("interview", filters, id=waiting[0]) if waiting else pages.address("./", filters)
+        return RedirectResponse(address, 303)
 
     def interview(self, request: Request) -> Response:
-        return HTMLResponse(pages.interview_page(self.workspace, _asked(request).id, self.viewer(request)))
+        page = pages.interview_page(self.workspace, _asked(request).id, _filters(request), self.viewer(request))
+        return HTMLResponse(page)
+
+    def person(self, request: Request) -> Response:
+        return HTMLResponse(pages.person_page(self.workspace, _asked(request).id, self.viewer(request)))
 
     async def correct(self, request: Request) -> Response:
         decision = Decision.model_validate_json(await _message(request))
@@ -67,7 +76,7 @@ class Site:
 
     def sound(self, request: Request) -> Response:
         asked = _asked(request)
-        turns, recording = self.workspace.review(asked.id).report.transcript, self.workspace.recording(asked.id)
+        turns, recording = self.workspace.review(asked.id).passages, self.workspace.recording(asked.id)
         if not (recording and 1 <= asked.turn <= len(turns) and (start := turns[asked.turn - 1].start) is not None):
             raise Refused("no_sound", 404)
         # Some transcripts say only when each turn begins.
@@ -121,23 +130,29 @@ class Site:
         viewer = self.viewer(request)
         # Scripts say which language their screen has.
         language = request.headers.get("x-language", "")
-        problems = wording(language if language in LANGUAGES else viewer.language_for(), "review")["problems"]
+        language = language if language in LANGUAGES else viewer.language_for(self.workspace.languages)
+        problems = wording(language, "review")["problems"]
         match error:
             case Refused():
                 message, status = problems[error.reason].format(**error.details), error.status
             case DsgError() | OSError():
-                message, status = problems["files"].format(cause=error), 500
+                logger.warning("%s", error)
+                message, status = problems["files"], 500
             case HTTPException():
                 message, status = problems["not_found"], error.status_code
             case _:
                 message, status = problems["invalid"], 422
         if "text/html" in request.headers.get("accept", ""):
-            return HTMLResponse(pages.problem_page(message, viewer), status)
+            return HTMLResponse(pages.problem_page(message, language, viewer), status)
         return PlainTextResponse(message, status)
 
 
 def _asked(request: Request) -> _Interview:
     return _Interview.model_validate(dict(request.query_params))
+
+
+def _filters(request: Request) -> Filters:
+    return Filters.model_validate(dict(request.query_params))
 
 
 async def _message(request: Request) -> bytes:
@@ -152,6 +167,7 @@ def create_app(workspace: Workspace, uploads: Uploads, reviewer: str = "") -> St
         Route("/", site.queue),
         Route("/next", site.next),
         Route("/interview", site.interview),
+        Route("/person", site.person),
         Route("/corrections", site.correct, methods=["POST"]),
         Route("/sound", site.sound),
         Route("/labels", site.labels),

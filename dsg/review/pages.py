@@ -1,8 +1,10 @@
-"""Draws the page's screens, with the report's own templates and wording."""
+"""Draws the page's screens, with the report's templates and wording."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlencode
@@ -14,30 +16,32 @@ from datasets_dsg.languages.wording import LANGUAGES, wording
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import ITEMS
 
-from ..assessment.record import GRAVITIES
+from ..assessment.record import FLAG_ORDER
 from ..report import page
-from ..report.corrections import NAME_CHARACTERS, TEXT_CHARACTERS, Verdict
+from ..report.corrections import NAME_CHARACTERS, TEXT_CHARACTERS, Change, Undo
 from ..report.numbers import ShownScale
-from ..report.reviewed import ReviewedFinding, claim_of
-from .decisions import Refused, last_step
+from ..report.person import visits_context
+from ..report.reviewed import SELF_HARM, Quotation, Review, ReviewedItem, Step, claim_of
+from .decisions import JUDGEMENTS, Refused, last_step, settling, verdict_on
 from .labels import agreement, all_labels
-from .queue import PEOPLE_A_PAGE, TABS, Filters, Search, by_person
-from .transcript import marked_turns, verbatim
+from .queue import PEOPLE_A_PAGE, TABS, Filters, Search, by_person, is_finished
+from .transcript import marked_turns, surroundings, verbatim
 from .uploads import UPLOAD_BYTES, Upload
 from .workspace import Workspace
 
 
-def address_of(interview_id: str) -> str:
-    return f"interview?{urlencode({'id': interview_id})}"
+def address(screen: str, filters: Filters | None = None, **query: object) -> str:
+    """The queue's filters travel along, so that the next interview is the next of that search."""
+    query = (filters.model_dump(exclude_defaults=True) if filters else {}) | query
+    return f"{screen}?{urlencode(query)}" if query else screen
 
 
-def _step_name(own: ReviewedFinding | Verdict) -> str:
-    return "-".join(map(str, claim_of(own if isinstance(own, Verdict) else own.finding)))
+def _anchor(quotation: Quotation) -> str:
+    return "-".join(map(str, claim_of(quotation.finding)))
 
 
-def _verdict(own: ReviewedFinding, action: str) -> dict[str, object]:
-    fields = asdict(own.finding) | {"action": action, "words": own.words}
-    return {name: fields[name] for name in Verdict.model_fields}
+def _undoing(step: Step) -> list[Change]:
+    return [Undo(number=number) for number in step.corrections]
 
 
 assert page.TEMPLATES.loader
@@ -45,11 +49,19 @@ _TEMPLATES = page.TEMPLATES.overlay(
     loader=ChoiceLoader([FileSystemLoader(Path(__file__).parent / "templates"), page.TEMPLATES.loader])
 )
 _TEMPLATES.filters = _TEMPLATES.filters | {
-    "address": address_of,
-    "step": _step_name,
-    "verdict": _verdict,
+    "anchor": _anchor,
     "verbatim": verbatim,
-    "sentence_case": lambda text: text[:1].upper() + text[1:],
+    "dumped": lambda changes: [change.model_dump() for change in changes],
+}
+_TEMPLATES.globals = _TEMPLATES.globals | {
+    "address": address,
+    "settling": settling,
+    "surroundings": surroundings,
+    "undoing": _undoing,
+    "verdict_on": verdict_on,
+    "name_characters": NAME_CHARACTERS,
+    "text_characters": TEXT_CHARACTERS,
+    "languages": {code: wording(code, "review")["language"] for code in LANGUAGES},
 }
 
 
@@ -63,91 +75,96 @@ class Viewer:
     # Empty until they choose one. A screen then has the language of its interviews.
     language: str
 
-    def language_for(self, spoken: Collection[str] = ()) -> str:
+    def language_for(self, spoken: Collection[str]) -> str:
         return self.language or (next(iter(spoken)) if len(spoken) == 1 else "en")
 
 
-def _render(name: str, viewer: Viewer, language: str, **values: object) -> str:
-    shared = {
-        "page": name,
-        "language": language,
-        "languages": {code: wording(code, "review")["language"] for code in LANGUAGES},
-        "say": wording(language),
-        "tell": wording(language, "review"),
-        "reviewer": viewer.name,
-        "name_characters": NAME_CHARACTERS,
-        "text_characters": TEXT_CHARACTERS,
-    }
-    return _TEMPLATES.get_template(f"{name}.html").render(values | shared)
+def _render(screen: str, viewer: Viewer, context: dict[str, object], **values: object) -> str:
+    shared = {"screen": screen, "reviewer": viewer.name, "filters": None}
+    return _TEMPLATES.get_template(f"{screen}.html").render(context | shared | values)
 
 
 def queue_page(workspace: Workspace, search: Search, filters: Filters, viewer: Viewer) -> str:
     entries = workspace.entries()
-    language, matching = viewer.language_for(workspace.languages), search.matching(entries, filters)
-    people = by_person(filter(TABS[filters.show], matching))
+    language, rows = viewer.language_for(workspace.languages), search.rows(entries, filters)
+    people = by_person(row for row in rows if TABS[filters.show](row.entry))
     pages = max(1, math.ceil(len(people) / PEOPLE_A_PAGE))
     number = min(filters.page, pages)
     shown = people[(number - 1) * PEOPLE_A_PAGE : number * PEOPLE_A_PAGE]
 
-    reviews, unreadable = {}, workspace.unreadable()
-    for entry in (entry for visits in shown for entry in visits if entry.flag_is_open):
-        try:
-            reviews[entry.id] = workspace.review(entry.id)
-        except DsgError as error:
-            unreadable.append(str(error))
-        except Refused:
-            continue
-
-    def link(**changes: object) -> str:
-        return f"./?{urlencode(filters.model_copy(update={'page': 1} | changes).model_dump(exclude_defaults=True))}"
+    # Gravest first, and whatever the filters hide.
+    visits = defaultdict(list)
+    for entry in entries:
+        visits[entry.person].append(entry)
+    flagged = {}
+    for entry in (row.entry for person in shown for row in person if row.entry.flag_is_open):
+        # It may have been damaged or removed since it was listed.
+        with suppress(DsgError, Refused):
+            flagged[entry.id] = workspace.review(entry.id)
 
     return _render(
         "queue",
         viewer,
-        language,
+        page.wording_context(language),
         entries=entries,
-        unreadable=unreadable,
-        filters=filters,
+        faults=workspace.faults(),
+        filters=filters.model_copy(update={"page": 1}),
         simulated={entry.simulated for entry in entries},
-        counts={name: sum(map(belongs, matching)) for name, belongs in TABS.items()},
+        counts={name: sum(belongs(row.entry) for row in rows) for name, belongs in TABS.items()},
+        has_next=not all(is_finished(row.entry) for person in people for row in person),
         people=shown,
-        reviews=reviews,
+        visits=visits,
+        flagged=flagged,
         number=number,
         pages=pages,
-        link=link,
-        levels=GRAVITIES,
+        levels=FLAG_ORDER,
         items=ITEMS,
         shown_on=cache(partial(ShownScale, language=language)),
     )
 
 
-def interview_page(workspace: Workspace, interview_id: str, viewer: Viewer) -> str:
+def _is_waiting(item: ReviewedItem, review: Review) -> bool:
+    if item.name == SELF_HARM and review.flag.state:
+        return review.flag.state == "open"
+    is_unread = any(quotation.state == "unchecked" for quotation in item.quotations)
+    return is_unread and not (item.settlement or review.signature)
+
+
+def interview_page(workspace: Workspace, interview_id: str, filters: Filters, viewer: Viewer) -> str:
     review = workspace.review(interview_id)
-    language = viewer.language or review.report.language
-    undone = last_step(review, viewer.name)
-    verdicts = [change for number in undone if isinstance(change := review.standing[number].change, Verdict)]
-    values = page.context(review.report, review, language) | {
-        "turns": marked_turns(review),
-        "visits": workspace.visits_of(review.report.person),
-        "has_recording": workspace.recording(interview_id) is not None,
-        "undo": [{"action": "undo", "number": number} for number in undone],
-        "undone_step": _step_name(verdicts[0]) if verdicts else "",
-    }
-    values.pop("language")
-    return _render("interview", viewer, language, **values)
+    items = list(review.items.values())
+    return _render(
+        "interview",
+        viewer,
+        page.report_context(review, viewer.language),
+        filters=filters,
+        flag_first=sorted(items, key=lambda item: not (item.name == SELF_HARM and review.flag.state)),
+        waiting=[item.name for item in items if _is_waiting(item, review)],
+        judgements=JUDGEMENTS,
+        turns=marked_turns(review),
+        visits=workspace.visits_of(review.report.person),
+        has_recording=workspace.recording(interview_id) is not None,
+        last_step=last_step(review, viewer.name),
+        person_page=None,
+    )
+
+
+def person_page(workspace: Workspace, person: str, viewer: Viewer) -> str:
+    if not (links := {entry.id: address("interview", id=entry.id) for entry in workspace.visits_of(person)}):
+        raise Refused("not_found", 404)
+    return _render("chart", viewer, visits_context(list(map(workspace.review, links)), links, viewer.language))
 
 
 def labels_page(workspace: Workspace, viewer: Viewer) -> str:
-    labels = all_labels(workspace.reviews())
-    return _render(
-        "labels", viewer, viewer.language_for(workspace.languages), labels=labels, agreement=agreement(labels)
-    )
+    labels, context = all_labels(workspace.reviews()), page.wording_context(viewer.language_for(workspace.languages))
+    return _render("labels", viewer, context, labels=labels, agreement=agreement(labels))
 
 
 def uploads_page(workspace: Workspace, uploads: Sequence[Upload], viewer: Viewer) -> str:
     sizes = {"transcript": limits.TRANSCRIPT_BYTES // limits.MIB, "recording": UPLOAD_BYTES // limits.MIB}
-    return _render("uploads", viewer, viewer.language_for(workspace.languages), uploads=uploads, sizes=sizes)
+    context = page.wording_context(viewer.language_for(workspace.languages))
+    return _render("uploads", viewer, context, uploads=uploads, sizes=sizes)
 
 
-def problem_page(message: str, viewer: Viewer) -> str:
-    return _render("problem", viewer, viewer.language_for(), message=message)
+def problem_page(message: str, language: str, viewer: Viewer) -> str:
+    return _render("problem", viewer, page.wording_context(language), message=message)

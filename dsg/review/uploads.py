@@ -20,8 +20,9 @@ from datasets_dsg.options import ReadOptions
 
 from ..assessment.failures import as_problem
 from ..report.corrections import Name
+from ..report.folder import UPLOADS
 from .decisions import Refused
-from .workspace import UPLOADS_FOLDER, Workspace
+from .workspace import Workspace
 
 if TYPE_CHECKING:
     from ..assessor import Assessor
@@ -69,7 +70,7 @@ class Upload:
 
 def remove_abandoned(reports: Path) -> None:
     """Files that were still waiting when a server was killed."""
-    for folder in (reports / UPLOADS_FOLDER).glob(f"{_INCOMING}*"):
+    for folder in (reports / UPLOADS).glob(f"{_INCOMING}*"):
         with suppress(Timeout), FileLock(folder / ".lock", timeout=0):
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -78,7 +79,7 @@ class Uploads:
     def __init__(self, workspace: Workspace, make_assessor: AssessorFactory) -> None:
         self._workspace, self._assessor = workspace, cache(make_assessor)
         self._uploads: dict[str, Upload] = {}
-        self._incoming = workspace.path / UPLOADS_FOLDER / f"{_INCOMING}{secrets.token_hex(4)}"
+        self._incoming = workspace.path / UPLOADS / f"{_INCOMING}{secrets.token_hex(4)}"
         self._in_use = FileLock(self._incoming / ".lock", thread_local=False)
         self._jobs: SimpleQueue[tuple[Upload, Answer | None]] = SimpleQueue()
         remove_abandoned(workspace.path)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from datasets_dsg.languages.wording import wording
 from datasets_dsg.runtime.store import REPLIES, digest, personal_stores
 from modeling_dsg.errors import DsgError
 
@@ -16,7 +17,7 @@ from ..assessment.failures import as_problem
 from ..assessment.record import Assessment
 from ..report.corrections import CORRECTIONS_FOLDER, CorrectionStore
 from ..report.folder import INDEX, UPLOADS, ReportFolder, holds_reports
-from ..report.listing import Entry, gravest_first
+from ..report.listing import Entry, gravest_first, natural_key
 from ..report.reviewed import Review
 from .decisions import Decision, Refused, corrections_for
 
@@ -26,8 +27,19 @@ if TYPE_CHECKING:
     from ..assessor import Assessor
 
 SECONDS_BETWEEN_WRITES = 2
-UPLOADS_FOLDER = UPLOADS
 logger = logging.getLogger(__name__)
+
+
+class Fault(NamedTuple):
+    """A file whose contents the queue cannot show. `kind` is a key of the wording's `faults`."""
+
+    kind: Literal["report", "corrections", "namesake"]
+    path: Path
+    flag_level: str = "not checked"
+
+    def describe(self, language: str) -> str:
+        level = wording(language)["levels"][self.flag_level]
+        return str(wording(language, "review")["faults"][self.kind].format(path=self.path, level=level))
 
 
 class Workspace:
@@ -43,7 +55,7 @@ class Workspace:
         self._folders: dict[Path, ReportFolder] = {}
         self._reading, self._unpublished, self._problem = threading.Lock(), set[str](), ""
         strangers = (path for path in self.path.glob("[!.]*") if path.name not in (UPLOADS, CORRECTIONS_FOLDER, INDEX))
-        if not (self.entries() or self.unreadable() or holds_reports(self.path)) and any(strangers):
+        if not (self.entries() or self.faults() or holds_reports(self.path)) and any(strangers):
             raise DsgError(f"{self.path} holds no DSG reports. {remedy}")
 
     def entries(self) -> list[Entry]:
@@ -54,13 +66,10 @@ class Workspace:
             for folder in self._folders.values():
                 # A link could lead out of the folder.
                 for entry in (one for one in folder.entries() if not (folder.path / f"{one.name}.json").is_symlink()):
-                    if (home := self._homes.setdefault(entry.id, folder)) is folder:
+                    if self._homes.setdefault(entry.id, folder) is folder:
                         listed.append(entry)
                     else:
-                        self._hidden.append(
-                            f"{folder.path / entry.name}.html ({entry.gravity}) is not listed, since {home.path} has a "
-                            f"report named {entry.id} too. Open it yourself, or assess it again under another name."
-                        )
+                        self._hidden.append(Fault("namesake", folder.path / f"{entry.name}.html", entry.flag_level))
             self._listed = gravest_first(listed)
         return self._listed
 
@@ -71,15 +80,15 @@ class Workspace:
     def visits_of(self, person: str) -> list[Entry]:
         """As last listed, so that a decision does not cost a look at every report."""
         visits = (entry for entry in self._listed if entry.person == person)
-        return sorted(visits, key=lambda entry: (entry.visit_number, entry.id))
+        return sorted(visits, key=lambda entry: (entry.visit_number, natural_key(entry.id)))
 
-    def unreadable(self) -> list[str]:
-        """Why each report that `entries` left out is not shown."""
+    def faults(self) -> list[Fault]:
+        """As last listed."""
+        damaged = [self._corrections_file(entry.id) for entry in self._listed if entry.progress == "damaged"]
         with self._reading:
-            return [
-                *(str(error) for folder in self._folders.values() for error in folder.unreadable.values()),
-                *self._hidden,
-            ]
+            reports = [folder.path / f"{name}.json" for folder in self._folders.values() for name in folder.unreadable]
+        faults = [Fault("report", path) for path in reports] + [Fault("corrections", path) for path in damaged]
+        return faults + self._hidden
 
     def report_path(self, interview_id: str) -> Path:
         with self._home_of(interview_id) as folder:
@@ -95,12 +104,18 @@ class Workspace:
 
     def review(self, interview_id: str) -> Review:
         store, key = self.corrections_of(interview_id)
-        return Review(Assessment.read(self.report_path(interview_id)), store.read(key))
+        report = Assessment.read(self.report_path(interview_id))
+        try:
+            return Review(report, store.read(key))
+        except DsgError:
+            return Review(report, damaged=True)
 
     def reviews(self) -> Iterator[Review]:
-        """Of the interviews that somebody has begun."""
-        begun = sorted(entry.id for entry in self.entries() if self._corrections_file(entry.id).exists())
-        return map(self.review, begun)
+        """Of the interviews that somebody has begun. Damaged corrections are an error, since labels would be lost."""
+        for interview_id in sorted((entry.id for entry in self.entries()), key=natural_key):
+            store, key = self.corrections_of(interview_id)
+            if corrections := store.read(key):
+                yield Review(Assessment.read(self.report_path(interview_id)), corrections)
 
     def recording(self, interview_id: str) -> Path | None:
         with self._home_of(interview_id) as folder:

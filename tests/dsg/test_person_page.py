@@ -5,7 +5,7 @@ import pytest
 
 from datasets_dsg.languages.wording import LANGUAGES, wording
 from dsg.assessment.record import ModelFacts
-from dsg.report.change import Change, changes
+from dsg.report.change import VisitChange, changes
 from dsg.report.corrections import Correction, StatusChange
 from dsg.report.person import person_page
 from dsg.report.reviewed import Review
@@ -26,13 +26,13 @@ MODEL = ModelFacts(
 
 
 def visit(number, score, *turns, model=MODEL, scale="phq9", **fields):
-    own = {"person": "P1", "visit": f"week {number}", "visit_number": number, "scale": scale}
-    report = assessment(f"P1 #{number}", *turns or [said("It was an ordinary week.")], **own)
+    identity = {"person": "P1", "visit": f"week {number}", "visit_number": number, "scale": scale}
+    report = assessment(f"P1 #{number}", *turns or [said("It was an ordinary week.")], **identity)
     return Review(report if score is None else scored(report, score, model=model, **fields))
 
 
 def page(*visits):
-    return person_page(visits, {own.report.id: f"{own.report.id}.html" for own in visits})
+    return person_page(visits, {review.report.id: f"{review.report.id}.html" for review in visits})
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def page(*visits):
 )
 def test_a_change_is_real_only_beyond_the_error_of_change(later, verdict):
     visits = visit(1, 12), visit(2, later)
-    assert Change(*visits).verdict == verdict
+    assert VisitChange(*visits).verdict == verdict
     assert ("A real" in page(*visits)) == (verdict != "within_error")
 
 
@@ -58,13 +58,13 @@ def test_a_change_is_real_only_beyond_the_error_of_change(later, verdict):
 )
 def test_a_large_change_is_not_judged_where_that_error_does_not_apply(fields, verdict):
     visits = visit(1, 2), visit(2, **{"score": 20} | fields)
-    assert Change(*visits).verdict == verdict
+    assert VisitChange(*visits).verdict == verdict
     assert "cannot be judged" in page(*visits)
 
 
 def test_visits_go_by_their_number_and_have_no_change_without_one():
     ordered = changes([visit(10, 3), visit(1, 20), visit(2, 12)])
-    assert [own.estimated for own in ordered] == [-8, -9]
+    assert [change.estimated for change in ordered] == [-8, -9]
     assert changes([visit(0, 3), visit(1, 20)]) == changes([visit(1, 3), visit(1, 20)]) == []
 
 
@@ -75,7 +75,7 @@ def test_a_symptom_has_gone_only_once_it_is_denied():
     second = visit(
         2, 9, said("I sleep well.", "sleep", "denied"), said("No appetite.", "appetite"), said("I am low.", "mood")
     )
-    assert Change(first, second).symptoms == {
+    assert VisitChange(first, second).symptoms == {
         "appeared": ["appetite"],
         "first_mentioned": ["mood"],
         "went": ["sleep"],
@@ -85,7 +85,7 @@ def test_a_symptom_has_gone_only_once_it_is_denied():
     corrected = Review(
         second.report, [Correction(by="Ana", at=datetime.now(UTC), change=change, basis=second.basis_of(change))]
     )
-    assert Change(first, corrected).symptoms["stayed"] == ["energy"]
+    assert VisitChange(first, corrected).symptoms["stayed"] == ["energy"]
 
 
 def test_the_page_leads_with_an_earlier_flag_and_quotes_nobody():

@@ -8,11 +8,12 @@ import pytest
 from datasets_dsg import summary
 from datasets_dsg.languages.wording import LANGUAGES, wording
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.released_files import DATASET
+from datasets_dsg.record import Interview
+from datasets_dsg.roster import DATASET
 from datasets_dsg.summaries import Estimate
 from dsg import Assessment, DsgError, render_report
 from dsg.assessment.build import build_assessment
-from dsg.assessment.record import Sentence
+from dsg.assessment.record import ModelFacts, Sentence
 from dsg.checkpoint import Prediction
 from dsg.report import ReportFolder
 from dsg.report.corrections import Correction, CorrectionStore, StatusChange
@@ -20,15 +21,16 @@ from dsg.report.reviewed import Review
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.scales import ITEMS, load_scale
 from tests.support.helpers import ROOT, read_csv, write
-from tests.support.reports import assessment, interview, said, scored
+from tests.support.reports import assessment, interview, said, scored, text_of
+from tests.support.review import report as marked_report
 
 WELL = said("I sleep well, and I walk the dog along the river every morning.", "sleep", "denied")
 DENIAL = said("Not these days.", "self_harm", "denied")
 FLAGGED = {
     "urgent": [said("I have been putting tablets aside.", "self_harm", level="urgent")],
     "thoughts": [said("I wish that I would not wake up.", "self_harm", level="thoughts")],
-    "past": [said("I cut myself at school.", "self_harm", time="past", level="past"), DENIAL],
     "possible": [said("It may not matter for long.", "self_harm", level="possible")],
+    "past": [said("I cut myself at school.", "self_harm", time="past", level="past"), DENIAL],
 }
 
 
@@ -42,14 +44,14 @@ def listed(folder):
 
 
 def add(folder, *reports, source="here"):
-    with ReportFolder(folder) as own:
+    with ReportFolder(folder) as written:
         for report in reports:
-            own.add(report, source)
-        own.refresh()
-    return own
+            written.add(report, source)
+        written.refresh()
+    return written
 
 
-def test_each_level_has_its_own_banner_and_never_stands_above_nothing_found():
+def test_each_level_has_a_distinct_banner_and_never_stands_above_nothing_found():
     pages = {level: render_report(assessment("ann", WELL, *turns)) for level, turns in FLAGGED.items()}
     for level, page in pages.items():
         assert f'class="flag {level}"' in page and page.index('id="flag"') < page.index("<h1>")
@@ -61,7 +63,7 @@ def test_each_level_has_its_own_banner_and_never_stands_above_nothing_found():
 
 def test_the_gravest_words_lead_and_none_is_left_out():
     report = assessment("ann", *FLAGGED["possible"], *FLAGGED["past"], *FLAGGED["thoughts"], *FLAGGED["urgent"])
-    assert [quote.level for quote in report.self_harm_quotes] == ["urgent", "thoughts", "past", "possible"]
+    assert [quote.level for quote in report.self_harm_quotes] == ["urgent", "thoughts", "possible", "past"]
     page = render_report(report)
     assert part(page, "flag").index("tablets") < part(page, "flag").index("wake up")
     assert all(part(page, "item-self_harm").count(quote.text) == 1 for quote in report.self_harm_quotes)
@@ -79,6 +81,63 @@ def test_what_was_not_checked_is_said(flagged):
     page = render_report(report)
     assert report.self_harm == ("raised" if flagged else "not checked") and "found no talk" not in page
     assert "1 of the participant" in part(page, "unchecked") and "Not checked" in part(page, "turn-2")
+
+
+def test_words_that_were_set_aside_are_folded_and_raise_the_flag_with_their_origin():
+    report = marked_report("ann", (("", "It has been hard."),), aside="I plan to end it on Friday.")
+    (quote,), page = report.self_harm_quotes, render_report(report)
+    assert (report.self_harm_level, report.passages[quote.turn - 1].where) == ("urgent", "line 12")
+    assert "I plan to end it on Friday. Set aside as a note · line 12" in part(page, "flag")
+    assert '<details id="set-aside">' in page and "Friday" in part(page, "turn-2")
+    assert Assessment.model_validate_json(report.to_json()) == report
+
+
+@pytest.mark.parametrize(("code", "name"), [("es", "in Spanish"), ("zu", "another language (zu)")])
+def test_an_unsupported_language_is_named_and_has_a_flag_but_no_statuses(code, name):
+    turns = (("", "[No duermo nada.|sleep+] [Quiero morir.|self_harm+thoughts]"),)
+    report = marked_report("ana", turns, language=code)
+    page = render_report(report)
+    assert report.to_dict()["language"] == code and name in part(page, "unchecked")
+    assert {item.status for item in report.items} == {"not checked"} and not report.summaries
+    assert [found.item for found in report.findings] == ["self_harm"] and "Quiero morir." in part(page, "flag")
+    assert not re.search("sleep problems|Reported|Nothing found|No present symptom", text_of(page))
+
+
+def test_an_item_shows_its_best_few_quotations_without_transcribers_tags():
+    report = assessment("ann", *(said(f"I <UNSURE>wake</UNSURE> <UNIN/> at {hour}.", "sleep") for hour in range(5)))
+    page = render_report(report)
+    shown, _, folded = part(page, "item-sleep").partition("2 more")
+    assert (shown.count("I wake at"), folded.count("I wake at")) == (3, 2) and "UNSURE" not in page
+    assert all(report.transcript[quote.turn - 1].text[quote.offset :] == quote.text for quote in report.items[2].quotes)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_report_without_a_score_is_no_estimate_and_says_how_to_get_one(language):
+    words = wording(language)
+    assert words["remedies"].keys() == words["reasons"].keys()
+    report = assessment("ann", WELL if language == "en" else said("我最近睡得很好，每天早上都去河边散步。"))
+    page = text_of(render_report(report))
+    assert report.statement == words["statement_no_score"] and words["statement"] not in page
+    assert words["remedies"]["no_model"] in page
+
+
+def test_a_score_that_lacked_the_findings_says_so():
+    model = ModelFacts(
+        corpus="study", people=80, held_out=None, recipe="", calibrated=True, llm="", missing_inputs=["findings"]
+    )
+    page = render_report(scored(assessment("ann", WELL), 9, 3, 15, model=model))
+    assert re.search("without findings.*Train it again", part(page, "missing"))
+
+
+def test_an_interview_that_could_not_be_read_has_a_report_that_claims_nothing():
+    page = text_of(render_report(build_assessment(Interview([], id="ann"), withheld=["unreadable"])))
+    assert "could not be read" in page and "could not be checked" in page and "Nothing found" not in page
+
+
+def test_a_chinese_report_rewords_the_readers_notes():
+    notes = ["2 of 5 steps have no usable audio frames", "transcribed by a/b, which can mishear words"]
+    page = render_report(assessment("mei", said("我最近睡得很好，每天早上都去河边散步。"), repairs=notes))
+    assert part(page, "notes").endswith("5 段中有 2 段没有可用的声音数据 由 a/b 转写，可能有听错的字词")
 
 
 def test_sentences_that_could_not_be_checked_are_not_called_unsupported():
@@ -116,12 +175,12 @@ def test_a_calibrated_estimate_names_its_population_and_what_was_not_measured():
         ("phq8", 12, (9.5, 4.9, 14.1), "PHQ-8 score 10 of 24 · moderate 90% interval: 4 to 15 .*: 12 0–4 minimal"),
         ("hamd17", 30, (25.2, 18, 33), "HAM-D-17 score 25 of 52 · severe 90% interval: 18 to 33 .*: 30 0–7 none"),
         ("diagnosis", 1, (0.734,), "chance of “yes” 73% Recorded in the study: yes$"),
-        ("own.toml", 2.5, (1.26, -0.31, 2.5), r"1\.3 of 3\.0 · &lt;b&gt; .*: -0\.4 to 2\.5 .*: 2\.5 -1\.0–0\.9 calm"),
+        ("mine.toml", 2.5, (1.26, -0.31, 2.5), r"1\.3 of 3\.0 · &lt;b&gt; .*: -0\.4 to 2\.5 .*: 2\.5 -1\.0–0\.9 calm"),
     ],
 )
 def test_a_report_follows_its_scale_and_shows_the_label_and_all_nine_items(scale, label, estimate, shown, tmp_path):
-    own = write(tmp_path / "own.toml", 'range = [-1, 3]\ncutoff = 1\ndecimals = 1\n[bands]\ncalm = -1\n"<b>" = 1')
-    reference = load_scale(own if scale == own.name else scale).reference
+    file = write(tmp_path / "mine.toml", 'range = [-1, 3]\ncutoff = 1\ndecimals = 1\n[bands]\ncalm = -1\n"<b>" = 1')
+    reference = load_scale(file if scale == file.name else scale).reference
     add(tmp_path / "out", scored(assessment("ann", WELL, scale=reference, score=label), *estimate))
     report = Assessment.read(tmp_path / "out/ann.json")
     page = render_report(report)
@@ -140,7 +199,7 @@ def test_the_index_and_the_terminal_list_all_that_are_present_gravest_first(tmp_
     add(tmp_path, assessment("a-well", WELL), *(assessment(level, *turns) for level, turns in FLAGGED.items()))
     folder = add(tmp_path, assessment("b-unchecked", said("Je ne dors plus.", "?")))
     assert listed(tmp_path) == [*FLAGGED, "b-unchecked", "a-well"]
-    assert "for 4: urgent (urgent), thoughts (thoughts), past (past), possible" in folder.describe(listed(tmp_path))
+    assert "for 4: urgent (urgent), thoughts (thoughts), possible (possible), past" in folder.describe(listed(tmp_path))
     assert "4 more of this folder's reports" in folder.describe(["b-unchecked"])
 
     add(tmp_path, assessment("a-well", WELL, *FLAGGED["urgent"]))
@@ -162,7 +221,7 @@ def test_a_report_is_never_replaced_by_another_persons(source, tmp_path):
     assert Assessment.read(tmp_path / "interview.json").prediction == 20
 
 
-def test_every_id_gets_files_of_its_own(tmp_path):
+def test_every_id_gets_distinct_files(tmp_path):
     ids = ["index", "Ann", "ann", "../up", "a/b", "a_b", ".hidden", "长" * 250, "nul", "p.1", "p.2"]
     folder = add(tmp_path / "out", *(assessment(name, WELL) for name in ids))
     assert sorted(listed(tmp_path / "out")) == sorted(ids) and [path.name for path in tmp_path.iterdir()] == ["out"]
@@ -185,7 +244,8 @@ def test_corrections_show_as_a_persons_and_leave_the_models_columns(tmp_path):
     assert "reports: sleep problems" in part((tmp_path / "reports/=ann.html").read_text("utf-8"), "brief")
     assert (row["reviewer"], row["reviewer_item_sleep"]) == ("Dr Lee", "reported")
     assert re.search(
-        "Denied.*Reported.*Dr Lee", part((tmp_path / "reports/=ann.html").read_text("utf-8"), "item-sleep")
+        "Reported Changed by Dr Lee.*model said “Denied”",
+        part((tmp_path / "reports/=ann.html").read_text("utf-8"), "item-sleep"),
     )
 
 
@@ -197,7 +257,7 @@ def test_a_person_has_a_page_of_visits_for_as_long_as_they_have_several(tmp_path
     with ReportFolder(tmp_path) as folder:
         assert page in folder.files_of([folder.roster.present["ann-2"]])
         folder.erase([folder.roster.present["ann-2"]])
-    assert not page.exists() and not any(page.name in own.read_text("utf-8") for own in tmp_path.glob("*.html"))
+    assert not page.exists() and not any(page.name in path.read_text("utf-8") for path in tmp_path.glob("*.html"))
 
 
 def test_removing_a_report_leaves_no_trace_of_it(tmp_path):
@@ -224,7 +284,7 @@ def test_reports_of_the_last_release_open_and_join_the_index_and_a_later_format_
         assert all(quote["text"] in str(report.items) for item in old["items"] for quote in item["quotes"][:1])
         assert old["id"] in render_report(report)
     with pytest.raises(DsgError, match="Upgrade DSG"):
-        Assessment.read(write(tmp_path / "later.json", '{"format_version": 3}'))
+        Assessment.read(write(tmp_path / "later.json", '{"format_version": 4}'))
 
 
 def test_every_language_has_all_the_wording_with_the_same_blanks():
@@ -263,7 +323,7 @@ def test_the_pages_in_a_browser(tmp_path):
 
         page.goto((tmp_path / "ann.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 375 and "no risk" not in page.content().lower()
-        score, interval, point = (page.locator(own).bounding_box() for own in ("#score", ".interval", ".point"))
+        score, interval, point = (page.locator(name).bounding_box() for name in ("#score", ".interval", ".point"))
         assert score["y"] + score["height"] < 740 and "not a diagnosis" in page.inner_text("#statement")
         assert interval["x"] <= point["x"] + point["width"] / 2 <= interval["x"] + interval["width"] + 1
         assert page.pdf().startswith(b"%PDF") and all(url.startswith("file:") for url in requests)

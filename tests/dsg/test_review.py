@@ -1,5 +1,6 @@
 """The review page over HTTP: who may use it, the queue, and the files that follow a correction."""
 
+import codecs
 import io
 import re
 import wave
@@ -9,6 +10,8 @@ import httpx2
 import numpy as np
 import pytest
 
+from datasets_dsg.finding import Place
+from datasets_dsg.languages.wording import LANGUAGES, wording
 from dsg.cli.review import assessor_for
 from dsg.report.corrections import CorrectionStore
 from dsg.review import uploads
@@ -16,7 +19,7 @@ from dsg.review.clips import RATE
 from dsg.review.queue import PEOPLE_A_PAGE
 from dsg.review.workspace import Workspace
 from tests.support.helpers import ROOT, dsg, read_csv, write
-from tests.support.reports import scored
+from tests.support.reports import scored, text_of
 from tests.support.review import ADA, client_of, report, serving, write_run
 
 CALM = (("How are you?", "[I sleep like a log.|sleep-]"),)
@@ -102,7 +105,7 @@ def test_the_queue_leads_with_open_flags_and_keeps_a_persons_visits_together(tmp
     with serving(write_run(tmp_path, *reports)) as server, client_of(server.address) as client:
         for name, change in [("a-signed", {"action": "sign"}), ("c-begun", NOTE), ("d-resolved", RESOLVE)]:
             assert decide(client, name, change).status_code == 204
-        order = ["g-urgent", "f-soon", "f-late", "e-unclear", "c-begun", "d-resolved", "b-new", "a-signed"]
+        order = ["g-urgent", "f-late", "f-soon", "e-unclear", "c-begun", "d-resolved", "b-new", "a-signed"]
         assert listed(client) == order and "Words of g-urgent." in client.get("").text
         assert client.get("next").headers["location"] == "interview?id=g-urgent"
         assert listed(client, show="flagged") == ["g-urgent", "f-late", "e-unclear"]
@@ -111,6 +114,61 @@ def test_the_queue_leads_with_open_flags_and_keeps_a_persons_visits_together(tmp
         assert listed(client, search="week 10") == ["f-late"] and listed(client, item="sleep") == []
         decide(client, "b-new", {"action": "status", "item": "sleep", "status": "reported"})
         assert listed(client, item="sleep") == ["b-new"]
+
+
+def test_each_state_has_a_filter_and_an_open_flag_stands_above_a_resolved_one(tmp_path):
+    partly = flagged("partly", "possible").model_copy(update={"unchecked": [Place(1, 0, 5)]})
+    folder = write_run(tmp_path, flagged("resolved", "urgent"), partly, report("signed", CALM))
+    with serving(folder) as server, client_of(server.address) as client:
+        decide(client, "resolved", RESOLVE), decide(client, "signed", {"action": "sign"})
+        tabs = {"unreviewed": "partly", "flagged": "partly", "resolved": "resolved", "begun": "resolved"}
+        assert all(listed(client, show=tab) == [name] for tab, name in (tabs | {"signed": "signed"}).items())
+        assert listed(client, level="not checked") == ["partly"] and "Not checked in full" in client.get("").text
+    index = (folder / "reports/index.html").read_text("utf-8")
+    assert index.index("partly.html") < index.index("resolved.html") and "1 of 3" in index
+
+
+def test_an_exact_id_comes_first_and_each_row_says_why_it_matched(tmp_path):
+    reports = [report(str(number), CALM) for number in (70, 7, 17, 8)]
+    reports += [flagged("27", "urgent"), report("9", (("", "I wake at 7, or at 17."),)), report("1", (("", "At 17."),))]
+    with serving(write_run(tmp_path, *reports)) as server, client_of(server.address) as client:
+        assert listed(client) == ["27", "1", "7", "8", "9", "17", "70"]
+        assert listed(client, search="7") == listed(client, search="７") == ["7", "27", "17", "70", "9"]
+        found = text_of(client.get("?search=7").text)
+        assert re.search("7 Matches the id.*27 Matches part of the name.*what was said.*I wake at 7", found)
+        assert client.get("next?search=7").headers["location"] == "interview?search=7&id=7"
+        decide(client, "7", {"action": "sign"})
+        assert 'href="next?search=7"' in client.get("interview?search=7&id=7").text
+        assert client.get("next?search=7").headers["location"] == "interview?search=7&id=27"
+
+
+def test_a_persons_heading_has_their_gravest_open_flag_and_leads_to_their_visits(tmp_path):
+    def visit(week):
+        return {"person": "P1", "visit": f"week {week}", "visit_number": week}
+
+    reports = report("P1_week 1", CALM, **visit(1)), flagged("P1_week 12", "urgent", **visit(12))
+    with serving(write_run(tmp_path, *reports)) as server, client_of(server.address) as client:
+        assert listed(client, search="P1 week 12") == listed(client, search="ｐ１ ｗｅｅｋ １２") == ["P1_week 12"]
+        for query in ("", "?search=like+a+log"):
+            page = client.get(query).text
+            assert "P1 · 2 visits Urgent Open flag at week 12" in text_of(page) and 'href="person?id=P1"' in page
+        visits = client.get("person?id=P1").text
+        assert "The change cannot be judged" in visits and 'href="interview?id=P1_week+12#item-sleep"' in visits
+
+
+def test_problems_are_in_the_screens_language(tmp_path):
+    folder = write_run(tmp_path, *(report(name, (("", "我最近睡得很好，每天早上都去散步。"),)) for name in "ab"))
+    with serving(folder) as server, client_of(server.address) as client:
+        (folder / "reports/b.json").write_text("{")
+        for address in ("nowhere", "interview?id=b", ""):
+            page = client.get(address, headers={"Accept": "text/html"}).text
+            main = text_of(page[page.index("<main") : page.index("</main>")])
+            assert '<html lang="zh">' in page and not re.search("[a-z]{2,} [a-z]{2,}", main)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_no_wording_names_a_command_line_option(language):
+    assert not any(re.search("--[a-z]", str(wording(language, topic))) for topic in ("review", "report", "person"))
 
 
 def test_a_long_queue_comes_in_pages(tmp_path):
@@ -129,7 +187,10 @@ def test_two_tabs_lose_nothing_and_neither_signs_what_it_has_not_seen(client, fo
     assert refused.status_code == 409 and "another tab" in refused.text
     write_run(folder, flagged("bo", "urgent"))
     assert "made again" in decide(client, "bo", NOTE, seen=first).text
-    assert [own.change.text for own in CorrectionStore(folder / "reports").read("bo")] == ["Seen again.", "Other tab."]
+    assert [made.change.text for made in CorrectionStore(folder / "reports").read("bo")] == [
+        "Seen again.",
+        "Other tab.",
+    ]
 
 
 def test_the_static_files_show_corrections_as_a_persons_and_keep_the_models_answer(folder, tmp_path):
@@ -140,13 +201,14 @@ def test_the_static_files_show_corrections_as_a_persons_and_keep_the_models_answ
         decide(client, "ada", RESOLVE, {"action": "sign"})
         downloaded = client.get("labels.csv").content
     page, row = (folder / "reports/ada.html").read_text("utf-8"), read_csv(folder / "screen.csv")[0]
-    assert all(part in page for part in ("Signed off by =Dr Lee", "Rang her.", "Reviewer: Denied"))
+    assert all(part in text_of(page) for part in ("Signed off by =Dr Lee", "Rang her.", "Changed by =Dr Lee"))
     assert (row["estimate"], row["item_sleep"], row["self_harm_level"]) == ("14", "reported", "thoughts")
     assert (row["review"], row["reviewer_item_sleep"], row["flag"]) == ("signed", "denied", "resolved")
     assert row["reviewer"] == "'=Dr Lee" and (folder / "reports/ada.json").read_bytes() == before
 
     assert "on 8 of 9 items" in dsg("review", folder, "--export", tmp_path / "labels")
     assert (tmp_path / "labels/labels.csv").read_bytes() == downloaded
+    assert all(table.startswith(codecs.BOM_UTF8) for table in (downloaded, (folder / "screen.csv").read_bytes()))
     assert {row["about"]: row["agreed"] for row in read_csv(tmp_path / "labels/agreement.csv")}["sleep"] == "0"
 
 
@@ -166,8 +228,10 @@ def test_damaged_files_are_named_and_hide_no_other_flag(client, folder):
     for path in (corrections, folder / "reports/bo.json"):
         path.write_text("{")
     queue = client.get("").text
-    assert listed(client, show="flagged") == ["ada"] and "bo.json is damaged" in queue and corrections.name in queue
-    assert client.get("labels.csv").status_code == 500 and corrections.read_text() == "{"
+    assert listed(client, show="flagged") == ["ada"] and "bo.json" in queue and corrections.name in queue
+    assert "corrections are damaged" in client.get("interview?id=ada").text
+    assert decide(client, "ada", NOTE).status_code == client.get("labels.csv").status_code == 500
+    assert corrections.read_text() == "{"
 
 
 @pytest.fixture
@@ -196,7 +260,7 @@ def test_reports_of_the_first_release_can_be_reviewed(released_run):
 
 
 @pytest.mark.parametrize("suffix", ["wav", "m4a"])
-def test_a_turn_plays_from_its_own_seconds_of_the_recording(tmp_path, suffix):
+def test_a_turn_plays_from_its_seconds_of_the_recording(tmp_path, suffix):
     av = pytest.importorskip("av")
     time = np.arange(8 * 16_000) / 16_000
     samples = (8000 * np.sin(2 * np.pi * 440 * time) * ((time >= 4) & (time < 5))).astype(np.int16)

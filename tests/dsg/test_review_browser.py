@@ -12,6 +12,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
 from dsg import Assessor
+from dsg.assessment.record import Sentence
 from dsg.report.corrections import CorrectionStore
 from tests.support.helpers import read_csv, served_by, start, wait_until, write
 from tests.support.reports import scored
@@ -57,87 +58,196 @@ def folder(tmp_path):
     return write_run(tmp_path / "run", *reports, recording=tmp_path / "ada.wav")
 
 
+def at_rest(page):
+    """Until the page takes the next action."""
+    expect(page.locator("body:is(.working, .settling, .typing)")).to_have_count(0)
+
+
 def open_interview(page, address, name):
     page.goto(address)
     page.get_by_role("link", name=name, exact=True).click()
     expect(page.locator(".step:visible")).to_have_count(1)
+    at_rest(page)
 
 
 def press(page, *keys, then=None):
     """`then` is what the one visible step says afterwards."""
     for key in keys:
         page.keyboard.press(key)
-    expect(page.locator("main[aria-busy]")).to_have_count(0)
     if then:
         expect(page.locator("dialog[open]")).to_have_count(0)
         expect(page.locator(".step:visible")).to_contain_text(then)
+    at_rest(page)
 
 
-def select(page, turn, words):
+def resolve(page, reason, judgement="Present thoughts", then=None):
+    press(page, "r")
+    page.keyboard.type(reason)
+    page.locator("#resolve-dialog").get_by_label(judgement).check()
+    press(page, "Enter", then=then)
+
+
+def select(page, first, last=None):
+    """From the first words to the end of the last, in the transcript."""
     page.evaluate(
-        """([turn, words]) => {
-          const node = [...document.querySelector(`.words[data-turn="${turn}"]`).childNodes].at(-1);
-          const start = node.data.indexOf(words);
-          getSelection().setBaseAndExtent(node, start, node, start + words.length);
+        """([first, last]) => {
+          const walker = document.createTreeWalker(document.querySelector("#transcript"), NodeFilter.SHOW_TEXT);
+          const nodes = [];
+          while (walker.nextNode()) nodes.push(walker.currentNode);
+          const [from, to] = [first, last].map((words) => nodes.find((node) => node.data.includes(words)));
+          getSelection().setBaseAndExtent(from, from.data.indexOf(first), to, to.data.indexOf(last) + last.length);
         }""",
-        [turn, words],
+        [first, last or first],
     )
+
+
+def saved(folder, name):
+    return [made.change for made in CorrectionStore(folder / "reports").read(name)]
 
 
 def test_a_whole_review_by_keyboard(page, folder):
     with serving(folder) as server:
         page.goto(server.address)
-        page.keyboard.press("Enter")
-        expect(page.locator(".step:visible")).to_contain_text("I wish I would not wake up")
-        press(page, "a")
-        page.keyboard.type("Dr Lee")
-        press(page, "Enter", then="The flag is still open")
+        press(page, "Enter", then="I wish I would not wake up")
         press(page, "s", then="Resolve the flag before you sign off")
         press(page, "r")
         page.keyboard.type("Rang her, and agreed a safety plan.")
+        press(page, "Tab", "ArrowDown", "Enter")
+        page.keyboard.type("Dr Lee")
         press(page, "Enter", then="I feel flat")
-        press(page, "x", then="My sister")
-        press(page, "u", then="I feel flat")
-        press(page, "a", then="My sister")
+        press(page, "x", then="Sleep problems")
+        press(page, "u", then="Low mood Reported")
+        press(page, "a", then="Sleep problems")
         press(page, "x", then="I eat well")
-        press(page, "c", "Tab", "ArrowUp", "Enter", then="Sign off")
+        press(page, "c", "Tab", "ArrowUp", "Enter", then="In the past")
         # Turn 2 starts with a character that JavaScript counts twice.
-        press(page, "f", "Control+a", "2", "Tab", "Control+End", *["Shift+ArrowLeft"] * 12, "Tab", "7")
-        press(page, "Enter", then="when I read.")
-        press(page, "4", "ArrowUp", "Enter", then="when I read.")
+        press(page, "f", "Control+a", "2", "Tab", "Control+End", *["Shift+ArrowLeft"] * 12, "Tab", "Tab", "7")
+        press(page, "Enter", then="Trouble concentrating")
+        press(page, "4", "d", then="Sign as Dr Lee")
         expect(page.locator("#item-energy")).to_contain_text("Denied")
         press(page, "n")
         page.keyboard.type("See again in a week.")
-        press(page, "Enter", then="when I read.")
-        press(page, "s", "Enter", then="Signed off")
-        expect(page.locator(".headline b")).to_have_text("14")
+        press(page, "Control+Enter", then="Sign as Dr Lee")
+        press(page, "Enter", then="Signed off")
+        expect(page.locator("#score .headline b")).to_have_text("14")
         page.emulate_media(media="print")
         printed = page.inner_text("body")
-        assert all(
-            part in printed for part in ("Signed off by Dr Lee", "Rejected by Dr Lee", "safety plan", "in a week")
-        )
-        assert "Undo" not in printed
+        parts = ("Signed off by Dr Lee", "Rejected by Dr Lee", "safety plan", "in a week")
+        assert all(part in printed for part in parts) and "Undo" not in printed
         page.emulate_media(media="screen")
         press(page, "Enter")
-        expect(page.locator("h1")).to_contain_text("bo")
+        expect(page.locator(".heading h1")).to_have_text("bo")
     row = read_csv(folder / "screen.csv")[0]
     statuses = [row[f"reviewer_item_{name}"] for name in ("mood", "sleep", "energy", "appetite", "concentration")]
     assert statuses == ["reported", "not discussed", "denied", "not discussed", "reported"]
-    added = [own.change for own in CorrectionStore(folder / "reports").read("ada") if own.change.action == "add"]
-    assert [(own.words, own.time) for own in added] == [("I eat well enough.", "past"), ("when I read.", "now")]
+    added = [(change.words, change.time) for change in saved(folder, "ada") if change.action == "add"]
+    assert added == [("I eat well enough.", "past"), ("when I read.", "now")]
+
+
+def test_items_tags_and_summaries_lead_to_their_words_and_back(page, tmp_path):
+    talk = "We went on about the garden. " * 120
+    long = report(
+        "cy", (("", f"[I am low.|mood+] {talk}[I wake at four.|sleep+]"), ("", talk), ("", "[No sleep.|sleep+]"))
+    )
+    sentences = [
+        Sentence(text=text, turns=[turn], verdict="supported")
+        for text, turn in [("They wake at four.", 1), ("They garden.", 2)]
+    ]
+    folder = write_run(tmp_path, long.model_copy(update={"summaries": {"note": sentences}}))
+    with serving(folder, reviewer="Dr Lee") as server:
+        open_interview(page, server.address, "cy")
+        words = page.locator("mark.current")
+        page.click("#item-sleep button")
+        expect(words).to_have_text("I wake at four."), expect(words).to_be_in_viewport()
+        press(page, "ArrowRight", then="Quotation 2 of 2")
+        expect(words).to_have_text("No sleep."), expect(words).to_be_in_viewport()
+        page.get_by_role("button", name="Low mood · Reported").click()
+        expect(page.locator(".item.current")).to_contain_text("Low mood")
+        page.click("#stages a[href='#turn-1']")
+        expect(words).to_have_text("I wake at four."), expect(words).to_be_in_viewport()
+        page.click("#stages a[href='#turn-2']")
+        press(page, "x", then="Nothing was found in this turn")
+    assert saved(folder, "cy") == []
+
+
+def test_a_second_click_a_held_key_and_typing_on_decide_nothing(page, folder):
+    with serving(folder, reviewer="Dr Lee") as server:
+        open_interview(page, server.address, "ada")
+        resolve(page, "Rang her.", then="Low mood")
+        page.locator(".step:visible .confirm").dblclick(delay=120)
+        press(page, then="Sleep problems")
+        for _ in range(12):
+            page.keyboard.down("x")
+            page.wait_for_timeout(80)
+        page.keyboard.up("x")
+        press(page, then="Poor appetite")
+        press(page, "n")
+        page.keyboard.type("First line.\nAnd a second.")
+        page.keyboard.press("Control+Enter")
+        expect(page.locator("dialog[open]")).to_have_count(0)
+        page.keyboard.type("and sad, as usual\n", delay=120)
+        press(page, then="Poor appetite")
+        press(page, "s")
+        page.locator("#sign").dblclick(delay=120)
+        press(page, then="Signed off")
+        expect(page.locator(".heading h1")).to_have_text("ada")
+    changes = saved(folder, "ada")
+    assert [change.action for change in changes[2:]] == ["status", "confirm", "status", "reject", "note", "sign"]
+    assert changes[-2].text == "First line.\nAnd a second."
+
+
+def test_a_selection_is_quoted_whole_and_a_change_keeps_its_meaning(page, folder):
+    with serving(folder, reviewer="Dr Lee") as server:
+        open_interview(page, server.address, "ada")
+        select(page, "your appetite")
+        press(page, "f")
+        expect(page.locator("#problem")).to_contain_text("the interviewer's words")
+        select(page, "when I read.", "Some nights")
+        press(page, "f")
+        expect(page.locator("#without-question")).to_be_visible()
+        page.select_option("[name=item]", "concentration")
+        press(page, "Enter", then="Trouble concentrating")
+        press(page, "5", "c")
+        page.select_option("[name=item]", "energy")
+        press(page, "Enter", then="Tiredness Denied")
+    added = [(change.words, change.status) for change in saved(folder, "ada") if change.action == "add"]
+    assert added == [("when I read.", "reported"), ("Some nights", "reported"), ("I eat well enough.", "denied")]
+
+
+def test_undoing_another_reviewers_flag_asks_why_and_the_history_names_both(page, folder):
+    with serving(folder, reviewer="Dr Lee") as server:
+        open_interview(page, server.address, "bo")
+        press(page, "s", "Enter", then="Signed off")
+        press(page, "9", "x", "Space", "Enter", then="Resolve the flag")
+        expect(page.locator("#history .void")).to_have_text("Signed")
+        page.click("#reviewer")
+        page.get_by_label("Your name").fill("Dr Roy")
+        press(page, "Enter", then="Resolve the flag")
+        page.locator("#history button").first.click()
+        page.get_by_label("Why it is withdrawn").fill("Meant for another interview.")
+        press(page, "Control+Enter", then="Nothing found")
+        expect(page.locator("#history .undone")).to_contain_text(re.compile("by Dr Lee.*Undone by Dr Roy", re.DOTALL))
+        page.get_by_role("button", name="中文").click()
+        expect(page.locator("html")).to_have_attribute("lang", "zh")
+    with serving(folder) as server:
+        page.goto(server.address)
+        assert (page.inner_text("#reviewer"), page.get_attribute("html", "lang")) == ("Dr Roy", "zh")
+    with serving(folder, reviewer="Dr Lee") as server:
+        page.goto(server.address)
+        assert page.inner_text("#reviewer") == "Dr Lee"
 
 
 def test_selected_words_become_a_finding_and_markup_stays_text(page, folder):
     pytest.importorskip("av")
     with serving(folder, reviewer=MARKUP) as server:
         open_interview(page, server.address, "bo")
-        select(page, 1, "so tired")
+        select(page, "so tired")
         page.click("#add-here")
         page.select_option("[name=item]", "energy")
-        press(page, "Enter", then="so tired")
+        press(page, "Enter", then="Tiredness")
         page.click("#note")
         page.fill("#note-dialog textarea", MARKUP)
-        press(page, "Enter", then="so tired")
+        press(page, "Control+Enter", then="so tired")
         assert page.locator("mark").all_inner_texts() == [MARKUP, "so tired"] and page.locator("img").count() == 0
         assert page.inner_text("#remarks").count(MARKUP) == 2
         with page.expect_request(re.compile("^blob:")):
@@ -166,10 +276,10 @@ def test_corrections_survive_a_crash_and_the_page_starts_without_a_model(page, f
     with command(folder, "--reviewer", "Dr Lee") as (address, _, imported):
         assert "starlette" in imported and not imported & {"torch", "transformers", "datasets", "pandas", "scipy"}
         open_interview(page, address, "ada")
-        press(page, "a", then="The flag is still open")
+        press(page, "2", "a", then="Resolve the flag")
     press(page, "n")
     page.keyboard.type("Typed while it was down.")
-    press(page, "Enter")
+    press(page, "Control+Enter")
     expect(page.locator("#note-dialog .problem")).to_contain_text("was not saved")
     expect(page.locator("#note-dialog textarea")).to_have_value("Typed while it was down.")
 
@@ -182,12 +292,11 @@ def test_corrections_survive_a_crash_and_the_page_starts_without_a_model(page, f
 def test_a_tab_that_is_behind_is_told_so_and_keeps_what_was_typed(page, folder):
     with serving(folder, reviewer="Dr Lee") as server:
         open_interview(page, server.address, "ada")
-        press(page, "r")
-        page.keyboard.type("Rang her.")
         other = page.context.new_page()
         other.goto(page.url)
-        press(other, "a", then="The flag is still open")
-        press(page, "Enter")
+        at_rest(other)
+        press(other, "3", "a", then="Resolve the flag")
+        resolve(page, "Rang her.")
         expect(page.locator("#resolve-dialog .problem")).to_contain_text("another tab")
         press(page, "Enter", then="I feel flat")
         expect(page.locator("#history li")).to_contain_text(["Rang her.", "Confirmed"])
@@ -206,9 +315,7 @@ def violations(page):
     rules = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"], "resultTypes": ["violations"]}
     found = page.evaluate("async (rules) => (await axe.run(rules)).violations", rules)
     too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
-    return [(own["id"], own["nodes"][0]["html"], own["nodes"][0]["failureSummary"]) for own in found] + [
-        "wide"
-    ] * too_wide
+    return [(rule["id"], rule["nodes"][0]) for rule in found] + ["wide"] * too_wide
 
 
 def test_a_dropped_interview_is_asked_about_assessed_and_queued(page, folder, steady_server, tmp_path):
@@ -269,12 +376,12 @@ def test_the_queue_searches_as_one_types(page, folder):
         expect(page.locator(".interview")).to_have_text(["ada", "bo"])
         page.locator("h1").click()
         press(page, "j", "j", "Enter")
-        expect(page.locator("h1")).to_contain_text("bo")
+        expect(page.locator(".heading h1")).to_have_text("bo")
 
 
 @pytest.mark.parametrize(("width", "name"), [(1280, "ada"), (768, "mei"), (320, "ada")])
 def test_every_screen_meets_wcag_aa(page, folder, width, name):
-    write_run(folder, report("mei", CHINESE))
+    write_run(folder, report("mei", CHINESE), report("ada-2", person="ada", aside="I plan to end it on Friday."))
     # Tall, since contrast cannot be judged in what is scrolled out of view.
     page.set_viewport_size({"width": width, "height": 2000})
     with serving(folder, reviewer="Dr Lee") as server:
@@ -282,18 +389,21 @@ def test_every_screen_meets_wcag_aa(page, folder, width, name):
         assert violations(page) == []
         open_interview(page, server.address, name)
         assert page.get_attribute("html", "lang") == {"ada": "en", "mei": "zh"}[name] and violations(page) == []
-        for key in ("f", "1", "?") if width == 1280 else ("f",):
+        for key in ("f", "r", "?") if width == 1280 else ("f",):
             press(page, key)
             assert violations(page) == []
             press(page, "Escape")
-        press(page, "x")
-        expect(page.locator("#step-flag")).to_be_visible()
-        press(page, "r", "x", "Enter")
+        press(page, "w")
+        press(page, "r", "x", "Tab", "Space", "Enter")
         expect(page.locator("dialog[open]")).to_have_count(0)
-        expect(page.locator(".step:visible .confirm")).to_be_visible()
+        at_rest(page)
         press(page, "s", "Enter")
         expect(page.locator(".heading .signed")).to_be_visible()
         assert violations(page) == []
         press(page, "l")
         expect(page.locator("table")).to_be_visible()
+        assert violations(page) == []
+        press(page, "q")
+        page.locator(".person a").first.click()
+        expect(page.locator("#symptoms")).to_be_visible()
         assert violations(page) == []

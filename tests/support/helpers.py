@@ -91,7 +91,7 @@ def split_numbers(value):
 
 
 def read_csv(path):
-    return list(csv.DictReader(io.StringIO(path.read_text("utf-8"))))
+    return list(csv.DictReader(io.StringIO(path.read_text("utf-8-sig"))))
 
 
 def holding(word, *folders):

@@ -1,5 +1,8 @@
 """Assessments from findings that a test states, so that no model has to find them."""
 
+import html
+import re
+
 from datasets_dsg.finding import Finding, Findings, Place
 from datasets_dsg.record import Interview, Turn
 from dsg.assessment.build import build_assessment
@@ -28,3 +31,7 @@ def assessment(name, *turns, **fields):
 def scored(report, prediction, low=None, high=None, **fields):
     estimate = {"prediction": prediction, "low": low, "high": high, "band": report.outcome.band_of(prediction)}
     return report.model_copy(update=estimate | {"no_score_reasons": []} | fields)
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub("<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())

@@ -8,10 +8,12 @@ import httpx2
 
 from datasets_dsg.finding import Finding, Findings
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.record import Interview, Turn
-from datasets_dsg.released_files import DATASET
+from datasets_dsg.record import Aside, Interview, Turn
+from datasets_dsg.roster import DATASET
 from dsg.assessment.build import build_assessment
 from dsg.report import ReportFolder
+from dsg.report.reviewed import Review
+from dsg.review.decisions import Decision, corrections_for
 from dsg.review.server import ReviewServer
 from dsg.review.workspace import Workspace
 
@@ -23,8 +25,11 @@ ADA = (
 )
 
 
-def report(name, turns=ADA, **fields):
-    """Turns are (question, answer). In an answer, `[words|item+level]` is a finding: + reported, - denied, < past."""
+def report(name, turns=ADA, aside="", language="", **fields):
+    """Turns are (question, answer). In an answer, `[words|item+level]` is a finding: + reported, - denied, < past.
+
+    `aside` is a note that was set aside, all of which is urgent. `language` is the code of an unsupported one.
+    """
     spoken, found = [], []
     for number, (question, marked) in enumerate(turns, 1):
         for match in _FINDING.finditer(marked):
@@ -33,16 +38,23 @@ def report(name, turns=ADA, **fields):
             status, time = "denied" if sign == "-" else "reported", "past" if sign == "<" else "now"
             found.append(Finding(number, start, start + len(words), item, status, time, 0.9, level or "none"))
         spoken.append(Turn(_FINDING.sub(r"\1", marked), question, 2.0 * number, 2.0 * number + 1))
-    findings = Findings(tuple(found), (), (0.0,) * 9, "{}")
+    aside_flags = (Finding(1, 0, len(aside), "self_harm", "reported", "now", 0.9, "urgent"),) if aside else ()
+    fields |= {"set_aside": [Aside(aside, "note", "line 12")]} if aside else {}
+    findings = Findings(tuple(found), (), (0.0,) * 9, "{}", aside_flags, language)
     interview = Interview(spoken, id=name, findings=findings, **{"person": name} | fields)
     return build_assessment(interview, withheld=["no_model"])
+
+
+def decide(review, *changes, by="Dr Lee"):
+    decision = Decision(by=by, changes=changes, report=review.report_digest, corrections=len(review.corrections))
+    return Review(review.report, [*review.corrections, *corrections_for(decision, review)])
 
 
 def write_run(folder, *reports, recording=None):
     """As `dsg screen` does, also over an earlier run."""
     with OutputFolder(folder) as run, ReportFolder(folder / "reports", run) as written:
-        for own in reports:
-            written.add(own, DATASET, recording)
+        for assessment in reports:
+            written.add(assessment, DATASET, recording)
         written.refresh()
     return folder
 

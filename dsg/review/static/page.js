@@ -24,12 +24,13 @@ export function complain(text) {
   ($("dialog[open] .problem") ?? $("#problem")).textContent = text;
 }
 
-/** Resolves to the response, or to null once the problem has been shown. */
-export async function request(address, options) {
+/** Resolves to the response, or to null once the problem has been shown. The caller deals with status `expected`. */
+export async function request(address, options, expected) {
   const headers = { "X-Language": document.documentElement.lang };
   const response = await fetch(address, { headers, ...options }).catch(() => null);
-  if (!response?.ok) complain(response ? await response.text() : document.body.dataset.unreachable);
-  return response?.ok ? response : null;
+  if (response && (response.ok || response.status === expected)) return response;
+  complain(response ? await response.text() : document.body.dataset.unreachable);
+  return null;
 }
 
 /** The element as the server would now send it. */
@@ -50,12 +51,15 @@ export function onSubmit(id, save) {
     event.preventDefault();
     if (!(await save(Object.fromEntries(new FormData(form))))) return;
     form.parentElement.close();
+    enter("typing", TYPING_PAUSE_MS);
+    settle();
     form.reset();
   });
 }
 
+/** The page's port and path are new at each start, so only a cookie for the whole host outlasts one. */
 function remember(name, value) {
-  document.cookie = `${name}=${encodeURIComponent(value)}; SameSite=Lax`;
+  document.cookie = `dsg_${name}=${encodeURIComponent(value)}; SameSite=Lax; Path=/; Max-Age=${365 * 24 * 3600}`;
 }
 
 /** Asks for it the first time. Empty if the reviewer will not say. */
@@ -69,6 +73,8 @@ export async function reviewerName() {
 
 onSubmit("name-dialog", ({ name }) => {
   $("#reviewer").textContent = $("#reviewer").dataset.name = $("#name-dialog input").defaultValue = name.trim();
+  // For this start of the page it outranks the name that the command gave.
+  document.cookie = `reviewer=${encodeURIComponent(name.trim())}; SameSite=Lax`;
   remember("reviewer", name.trim());
   return true;
 });
@@ -80,23 +86,74 @@ onClick("[data-language]", (button) => {
   location.reload();
 });
 
+// One action makes one step. While the screen settles after a change, nothing can be decided: what it now shows has
+// not been read. After a dialog, keys rest until the typing pauses.
+const SETTLING_MS = 450;
+const TYPING_PAUSE_MS = 1200;
+const timers = {};
+const isIn = (state) => document.body.classList.contains(state);
+
+function enter(state, milliseconds) {
+  document.body.classList.add(state);
+  clearTimeout(timers[state]);
+  timers[state] = setTimeout(() => document.body.classList.remove(state), milliseconds);
+}
+
+export const settle = () => enter("settling", SETTLING_MS);
+
+/** Runs `work` unless other work is under way, and then lets the screen settle. */
+export async function oneStep(work) {
+  if (isIn("working")) return false;
+  document.body.classList.add("working");
+  try {
+    return await work();
+  } finally {
+    settle();
+    document.body.classList.remove("working");
+  }
+}
+
+function stopExtraClick(event) {
+  const control = event.target.closest("button:not([data-moves]), a, dialog label.choice");
+  const isTooSoon = (isIn("working") || isIn("settling")) && !control?.closest("dialog");
+  if (!control || !(isTooSoon || event.detail > 1)) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
+document.addEventListener("click", stopExtraClick, { capture: true });
+
 // A key presses the visible control that names it in `data-key`.
 const keysOn = $("#keys-on");
-keysOn.checked = !document.cookie.includes("keys=off");
+keysOn.checked = !document.cookie.includes("dsg_keys=off");
 keysOn.addEventListener("change", () => remember("keys", keysOn.checked ? "on" : "off"));
+let shortcut;
+
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (key === "Enter" && !event.shiftKey && target.matches("dialog :is(textarea, select, [type=radio])")) {
+  const isField = target.matches("input, textarea, select");
+  if (event.isComposing) return;
+  // A held key acts once, also if that opened a dialog. Only moving about and writing repeat.
+  if (!event.repeat) shortcut = undefined;
+  else if (key === shortcut || (key === "Enter" && !target.matches("textarea"))) return event.preventDefault();
+
+  const saves = event.ctrlKey || event.metaKey ? "dialog form *" : "dialog :is(select, [type=radio], [inputmode=none])";
+  if (key === "Enter" && target.matches(saves)) {
     event.preventDefault();
-    return target.form.requestSubmit();
+    return target.closest("form").requestSubmit();
   }
-  if (!keysOn.checked || $("dialog[open]") || target.matches("input, textarea, select")) return;
-  if (key === "Enter" && target.matches("a, button, summary")) return;
-  const control = $$("[data-key]").find((own) => own.dataset.key.toLowerCase() === key.toLowerCase() && own.offsetParent);
-  // A key that is held down must not decide a row of findings.
-  if (!control || (event.repeat && !control.dataset.moves)) return;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (isIn("typing") && (key.length === 1 || key === "Enter")) {
+    enter("typing", TYPING_PAUSE_MS);
+    if ($("dialog[open]") || isField) return;
+    announce(document.body.dataset.typing);
+    return event.preventDefault();
+  }
+  if (!keysOn.checked || $("dialog[open]") || isField || (key === "Enter" && target.matches("a, button, summary"))) return;
+  const control = $$("[data-key]").find((named) => named.dataset.key.toLowerCase() === key.toLowerCase() && named.offsetParent);
+  if (!control || (event.shiftKey && key.startsWith("Arrow"))) return;
   event.preventDefault();
+  if (!control.dataset.moves && event.repeat) return;
+  if (!control.dataset.moves) shortcut = key;
   control.matches("input") ? control.focus() : control.click();
 });
 

@@ -10,7 +10,7 @@ async function update() {
   const asked = (waiting = Symbol());
   const main = await fresh("main", address);
   if (!main || asked !== waiting) return;
-  for (const part of ["#results", "#tabs"]) $(part).replaceWith($(part, main));
+  for (const part of ["#results", "#tabs", "#start"]) $(part).replaceWith($(part, main));
   $("#count").textContent = $("#count", main).textContent;
   history.replaceState(null, "", address);
 }
