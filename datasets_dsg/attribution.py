@@ -42,6 +42,15 @@ def listed(speakers: Sequence[Speaker]) -> str:
     return ", ".join(map(str, speakers[:MOST_SPEAKERS_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
+def describe_samples(speakers: Sequence[Speaker]) -> str:
+    """A few sentences of each voice in a recording, with their times. Empty for a transcript."""
+    return "\n".join(
+        f'    {speaker.name} at {sample.start // 60:02.0f}:{int(sample.start % 60):02}: "{sample.text}"'
+        for speaker in speakers
+        for sample in speaker.samples
+    )
+
+
 def listed_reasons(set_aside: Mapping[str, int]) -> str:
     return ", ".join(f"{reason} ({_words(words)})" for reason, words in set_aside.items())
 
@@ -59,6 +68,10 @@ class Attribution:
             "set aside": listed_reasons(self.set_aside),
         }
         return "; ".join(f"{title}: {text}" for title, text in parts.items() if text)
+
+
+class SeveralInterviews(DsgError):
+    """A file that was given as one interview holds several."""
 
 
 class UnclearSpeakers(DsgError):

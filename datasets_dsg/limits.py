@@ -12,6 +12,8 @@ CELL_BYTES = 16
 FEATURE_BYTES = 1024 * MIB
 UNPACKED_ARCHIVE_BYTES = 16 * 1024 * MIB
 TURNS = 5_000
+# Of speech. Subtitles with a cue for each word have the most.
+LINES = 60_000
 SPEAKERS = 200
 CHARACTERS = 2_000_000
 SECONDS = 24 * 3600
@@ -24,3 +26,8 @@ def check_size(name: object, size: int, limit: int) -> None:
             f"{name} holds {size / MIB:,.0f} MiB, and the limit is {limit // MIB:,} MiB. "
             "Check that it is the right file, or split it."
         )
+
+
+def check_lines(name: str, count: int, limit: int = LINES) -> None:
+    if count > limit:
+        raise DsgError(f"{name} has {count:,} lines, and the limit is {limit:,}. Check that this is one interview.")

@@ -1,5 +1,6 @@
 """Reads one interview the way that it would be read as part of a dataset."""
 
+import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,9 +13,11 @@ from modeling_dsg.scales import load_scale
 from . import limits
 from .corpora import CORPORA, StudyBuilder
 from .corpora.base import redactor
-from .corpora.interview_files import InterviewFiles, of_file, of_folder
-from .corpora.places import Place, find_places
-from .corpora.study import Study, labels_file
+from .corpora.documents import why_unread
+from .corpora.interview_files import SIMULATED_MARK, InterviewFiles, among, of_file
+from .corpora.places import find_places, is_output
+from .corpora.study import labels_file
+from .corpora.visits import names_a_visit
 from .options import ReadOptions
 from .read.archives import is_archive
 from .read.cues import Cue, Transcript
@@ -29,6 +32,7 @@ from .record import Interview, Turn
 GivenTurn = str | Turn | tuple[str, str] | Mapping[str, object]
 InterviewSource = str | Path | Sequence[GivenTurn]
 UNNAMED = "The transcript"
+logger = logging.getLogger(__name__)
 
 
 def existing(path: str | Path) -> Path:
@@ -65,7 +69,7 @@ def read_interview(source: InterviewSource, options: ReadOptions | None = None, 
             raise DsgError(f"{tidy(str(path))} cannot be opened ({error.strerror}). Check its permissions.") from None
     elif isinstance(source, str):
         limits.check_size(UNNAMED, len(source), limits.TRANSCRIPT_BYTES)
-        interview = read_transcript(File(UNNAMED, tidy(source).encode("utf-8-sig")), options)
+        interview = read_transcript(File(UNNAMED, tidy(source).encode(), "utf-8"), options)
     else:
         interview = _read_turns(source, options)
     name = name or "interview"
@@ -83,30 +87,36 @@ def _is_path(text: str) -> bool:
 
 
 def _read_path(path: Path, options: ReadOptions) -> Interview:
-    # The corpora's folders hold recordings too, and their own transcripts come first.
-    if not (path.is_dir() and any(own.stem.casefold() == "transcript" for own in children(path))):
-        files = walk(path) if path.is_dir() else [path]
+    files = walk(path, is_output) if path.is_dir() else [path]
+    # The corpora's folders hold recordings too, and their transcripts come first.
+    if not (path.is_dir() and any(inner.stem.casefold() == "transcript" for inner in children(path))):
         for corpus in CORPORA:
             offered = corpus.offered(options)
             if (entry := corpus.find_interview(path, files, offered)) and entry.read:
                 return replace(entry.read(offered), caveat=corpus.caveat)
     if path.is_file() and is_archive(path):
         raise DsgError(f"{path} is not one participant's archive from E-DAIC or DAIC-WOZ. Unpack it first.")
-    own = _files_at(path)
-    return replace(own.read(StudyBuilder.offered(options)), simulated=own.is_simulated)
+    found = _files_at(path)
+    for unread in sorted(set(files) - set(found.paths) | set(found.documents)):
+        if unread.name != SIMULATED_MARK:
+            logger.info("%s: %s.", tidy(str(unread)), why_unread(unread, unread in found.documents))
+    return replace(found.read(StudyBuilder.offered(options)), simulated=found.is_simulated, recording=found.playable)
 
 
 def _files_at(path: Path) -> InterviewFiles:
     if not path.is_dir():
         return of_file(path)
     if labels_file(path):
-        raise DsgError(f"{path} is a study. Name an interview's own folder, or read them all with dsg screen.")
-    if found := of_folder(path):
+        raise DsgError(f"{path} is a study. Name one interview's folder, or read them all with dsg screen.")
+    files = walk(path, is_output)
+    near = [file for file in files if not any(map(names_a_visit, file.relative_to(path).parent.parts))]
+    inside = [file for file in near if file.parent == path]
+    if found := among(inside, path, path.name, True, [file for file in near if file not in inside]):
         return found
     # A person's folder may hold nothing but Zoom's.
-    inner = [files for place in find_places(path) if (files := place.files(is_expected=False))]
+    inner = [found for place in find_places(path) if (found := place.interview(is_expected=False))]
     if len(inner) > 1:
-        raise DsgError(f"{path} holds {len(inner)} interviews. Name each interview's own folder.")
+        raise DsgError(f"{path} holds {len(inner)} interviews. Name each interview's folder.")
     if not inner:
         raise DsgError(f"{path} holds no interview. Add a recording or a file named transcript.*")
     return inner[0]
@@ -141,24 +151,3 @@ def _as_segment(turn: GivenTurn) -> dict[str, object]:
     if isinstance(turn, tuple | list) and len(turn) == 2:
         return {"speaker": turn[0], "text": turn[1]}
     raise DsgError("Give the turns all as strings, all as pairs of speaker and words, or all as mappings with a text.")
-
-
-# The places of the study last asked about, since its recordings are looked for one after another.
-_places: dict[str, dict[str, Place]] = {}
-
-
-def find_recording(source: str | Path, interview_id: str = "", options: ReadOptions | None = None) -> Path | None:
-    """The recording of the interview at a path, or of one of a study's. Its clock is that of the turns."""
-    path, options = Path(source).expanduser(), replace(options or ReadOptions(), needs_labels=False)
-    try:
-        if not interview_id or (path / interview_id).is_dir():
-            return _files_at(path / interview_id).playable
-        if (key := repr((path, options, path.stat().st_mtime_ns))) not in _places:
-            _places.clear()
-            _places[key] = {}
-            places = Study.read(path, options).places
-            _places[key] = {place.name: place for place in places.values()} | places
-        files = _places[key][interview_id].files(is_expected=True) if interview_id in _places[key] else None
-        return files.playable if files else None
-    except (DsgError, OSError):
-        return None

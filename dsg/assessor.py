@@ -11,7 +11,7 @@ from typing import Any, Self
 from datasets_dsg.corpora.base import redactor
 from datasets_dsg.findings import Finder
 from datasets_dsg.options import ReadOptions, options_like
-from datasets_dsg.reading import InterviewSource, find_recording, interview_name, read_interview
+from datasets_dsg.reading import InterviewSource, interview_name, read_interview
 from datasets_dsg.record import FRAME_MODALITIES, Interview, Steps
 from datasets_dsg.recordings.files import is_own_voice
 from datasets_dsg.runtime.store import digest
@@ -128,8 +128,7 @@ class Assessor:
         cases, faults = [], {}
         for path in map(Path, paths):
             try:
-                interview = replace(self.read(path), recording=find_recording(path, options=self.reading))
-                cases.append(Case(interview, digest(os.path.abspath(path))))
+                cases.append(Case(self.read(path), digest(os.path.abspath(path))))
             except Exception as error:
                 faults[str(path)] = str(as_problem(error))
         study = self.study_of(cases, reports)

@@ -18,7 +18,6 @@ from modeling_dsg.scales import Scale
 from ..attribution import Attribution
 from ..options import ReadOptions
 from ..read.frames import VOICED_ONLY
-from ..read.labels import number_visits
 from ..record import FRAME_MODALITIES, SPLITS, Interview, Label, Steps, features_of, splits_of
 from ..recordings.files import EXTRACTOR, is_own_voice
 from ..runtime.pretrained import file_stamp, public_name
@@ -26,6 +25,7 @@ from ..runtime.store import REPLIES, cache_folder, digest, filed_under, person_k
 from ..splits import assign_splits
 from ..withdrawals import Withdrawals
 from . import cache
+from .visits import number_visits
 
 if TYPE_CHECKING:
     from ..redaction import Redactor

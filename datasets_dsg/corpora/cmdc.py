@@ -15,10 +15,9 @@ from modeling_dsg.scales import SCALES
 from .. import limits
 from ..attribution import Attribution, Speaker
 from ..options import ReadOptions
-from ..read.arrays import read_array
 from ..read.cells import key
 from ..read.cues import word_count
-from ..read.files import CHINESE_ENCODINGS, File, children, walk
+from ..read.files import File, children, walk
 from ..read.frames import numbered, read_frames
 from ..read.items import find_item_columns, set_item_scores
 from ..read.labels import merge_labels, parse_gender
@@ -26,9 +25,12 @@ from ..read.pooling import statistics, to_steps
 from ..read.scores import parse_score
 from ..read.tables import read_table
 from ..record import Interview, Label, Steps, Turn, checked_turns
+from .arrays import read_array
 from .base import Contents, Entry, InterviewBuilder
 
 PHQ9 = SCALES["phq9"]
+# Of its files that are not Unicode.
+ENCODING = "gb18030"
 # The first and last number that each official fold tests.
 TEST_FOLDS = {
     "MDD": ((21, 26), (1, 6), (7, 12), (13, 18), (19, 24)),
@@ -75,7 +77,7 @@ class CmdcBuilder(InterviewBuilder):
     def find_interview(cls, path: Path, files: Sequence[Path], options: ReadOptions) -> Entry | None:
         folders = {answer.parent for answer in _by_question(files, "text") if path.is_dir()}
         if len(folders) > 1:
-            raise DsgError(f"{path} holds {len(folders)} interviews. Name each interview's own folder.")
+            raise DsgError(f"{path} holds {len(folders)} interviews. Name each interview's folder.")
         return cls._entry(Label("", str(path)), files, options) if folders else None
 
     @classmethod
@@ -122,7 +124,7 @@ class CmdcBuilder(InterviewBuilder):
 
     def _labels(self, workbook: Path) -> dict[str, Label]:
         table = read_table(
-            File.read(workbook, limits.TABLE_BYTES, CHINESE_ENCODINGS),
+            File.read(workbook, limits.TABLE_BYTES, self.options.encoding or ENCODING),
             lambda name: key(name) in ("id", "phqtotal"),
             "ID and PHQtotal",
         )
@@ -145,7 +147,9 @@ class CmdcBuilder(InterviewBuilder):
     @classmethod
     def read(cls, files: list[Path], options: ReadOptions) -> Interview:
         answers = {
-            path.stem.upper(): " ".join(File.read(path, limits.TRANSCRIPT_BYTES, CHINESE_ENCODINGS).text().split())
+            path.stem.upper(): " ".join(
+                File.read(path, limits.TRANSCRIPT_BYTES, options.encoding or ENCODING).text().split()
+            )
             for path in _by_question(files, "text")
         }
         turns = checked_turns([Turn(text) for text in answers.values() if text], str(files[0].parent))
@@ -175,9 +179,9 @@ def _pool_questions(paths: list[Path], feature_set: str, modality: str, repairs:
         repairs.append(f"{12 - len(paths)} of 12 questions have no {modality} file")
     names, pooled = None, []
     for path in paths:
-        own_names, values = _question_frames(path, feature_set)
-        if own_names != (names := names or own_names):
-            raise DsgError(f"{path} has other features than {paths[0].name} ({len(own_names)} against {len(names)}).")
+        found, values = _question_frames(path, feature_set)
+        if found != (names := names or found):
+            raise DsgError(f"{path} has other features than {paths[0].name} ({len(found)} against {len(names)}).")
         if feature_set != "openface" and not np.isfinite(values).all():
             repairs.append(f"{path.name} holds values that are not numbers, which are left out")
         pooled.append(statistics(values)[: 1 if feature_set in SINGLE_VECTORS else 2])

@@ -65,17 +65,17 @@ class DaicBuilder(InterviewBuilder):
         if is_archive(path) and path.is_file():
             # Stopping at the transcript spares the rest of a large archive.
             transcript = next(archive_members(path, lambda name: content_of(name) == TRANSCRIPT), None)
-            own = [path]
+            sources = [path]
         else:
             found = [file for file in files if content_of(file.name) == TRANSCRIPT and path.is_dir()]
             if len(found) > 1:
-                raise DsgError(f"{path} holds {len(found)} interviews. Name each interview's own folder.")
+                raise DsgError(f"{path} holds {len(found)} interviews. Name each interview's folder.")
             transcript = File.read(found[0], limits.TRANSCRIPT_BYTES) if found else None
-            own = cls.files_by_participant(files, options)[found[0].name[:3]] if found else []
+            sources = cls.files_by_participant(files, options)[found[0].name[:3]] if found else []
         header = key(transcript.text().partition("\n")[0]) if transcript else ""
         if "starttime" not in header or ("speaker" in header) != cls.names_speakers:
             return None
-        return Entry(Label("", str(path)), partial(cls.read, own), own)
+        return Entry(Label("", str(path)), partial(cls.read, sources), sources)
 
     @classmethod
     def read_words(cls, file: File, participant: str) -> Interview:
@@ -106,9 +106,9 @@ class DaicBuilder(InterviewBuilder):
                 if first != path and not filecmp.cmp(first, path, shallow=False):
                     raise DsgError(f"{first} and {path} are different copies of one file. Remove one.")
         files = {}
-        for participant, own in found.items():
-            archive = own.pop("archive", None)
-            files[participant] = [archive] if archive and set(own) != contents else sorted(own.values())
+        for participant, by_content in found.items():
+            archive = by_content.pop("archive", None)
+            files[participant] = [archive] if archive and set(by_content) != contents else sorted(by_content.values())
         return files
 
     def list_contents(self) -> Contents:

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from ..options import ReadOptions
-from ..read.arrays import read_array
 from ..read.files import File
 from ..read.frames import Frames, numbered, read_frames, read_headless_frames
 from ..read.items import find_item_columns, set_item_scores
 from ..read.transcripts import read_cues
 from ..read.turns import to_interview
 from ..record import Interview, Label
+from .arrays import read_array
 from .daic import PHQ8, DaicBuilder, read_label_table
 
 VIDEO_RATE = 30

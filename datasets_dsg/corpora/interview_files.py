@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from modeling_dsg.errors import DsgError
 from .. import limits
 from ..options import ReadOptions
 from ..outputs import file_digest
-from ..read.files import File, children
+from ..read.files import File
 from ..read.formats import UNREAD_FORMATS, refuse_unread_format
 from ..read.frames import read_frames
 from ..read.pooling import check_same_clock, pool
@@ -20,14 +21,12 @@ from ..read.tables import TABLE_SUFFIXES
 from ..read.transcripts import SUBTITLE_SUFFIXES, TRANSCRIPT_SUFFIXES, read_transcript
 from ..record import FRAME_MODALITIES, SIMULATED_PREFIX, Interview
 from ..recordings.files import SPEAKER_STEMS, is_recording, mixed_recording, require_audio_extra, speaker_tracks
+from .documents import is_named_as_something_else, may_hold_words, set_document_aside
 
 # The simulator leaves this file in each interview's folder, with the digest of the transcript that it wrote.
 SIMULATED_MARK = "SIMULATED.txt"
 _SAYS_TRANSCRIPT = re.compile(r"transcri|transkri|caption|interview", re.IGNORECASE)
-_SAYS_OTHERWISE = re.compile(
-    r"(?<![a-z])(chat|notes?|readme|consent|summary|guide|protocol|labels)(?![a-z])|^simulated$|_of_details$|newchat$",
-    re.I,
-)
+_ZOOM_COPY = re.compile(r"\.(cc|transcript)$")
 
 
 @dataclass(frozen=True)
@@ -38,17 +37,22 @@ class InterviewFiles:
     tracks: dict[Path, str] = field(default_factory=dict)
     rttm: Path | None = None
     features: dict[str, Path] = field(default_factory=dict)
+    # Chats, notes and further transcripts, which are only checked for self-harm.
+    documents: Sequence[Path] = ()
 
     @property
     def paths(self) -> list[Path]:
         named = (self.transcript, *self.recordings, *self.tracks, self.rttm, *self.features.values())
-        return [path for path in named if path]
+        return [path for path in (*named, *self.documents) if path]
 
     @property
     def playable(self) -> Path | None:
         """The recording whose clock the turns follow."""
-        own = (path for path in self.tracks if path.stem.casefold() == SPEAKER_STEMS[0])
-        return mixed_recording(self.recordings) or next(own, None)
+        participants = (path for path in self.tracks if path.stem.casefold() == SPEAKER_STEMS[0])
+        # Several recordings are a fault only where their sound is needed.
+        with suppress(DsgError):
+            return mixed_recording(self.recordings) or next(participants, None)
+        return None
 
     @property
     def is_simulated(self) -> bool:
@@ -63,7 +67,8 @@ class InterviewFiles:
         speaker_turns = read_rttm(File.read(self.rttm, limits.TRANSCRIPT_BYTES)) if self.rttm else []
         interview = None
         if self.transcript:
-            interview = read_transcript(File.read(self.transcript, limits.TRANSCRIPT_BYTES), options, speaker_turns)
+            file = File.read(self.transcript, limits.TRANSCRIPT_BYTES, options.encoding)
+            interview = read_transcript(file, options, speaker_turns)
         sounds = [*self.recordings, *self.tracks]
         if interview is None or (sounds and "audio" in wanted - self.features.keys()):
             require_audio_extra(sounds[0])
@@ -75,6 +80,8 @@ class InterviewFiles:
             frames = read_frames(file, unvoiced=options.unvoiced)
             check_same_clock(frames, interview.turns, file.name)
             setattr(interview, modality, pool([frames], interview.turns, modality, interview.repairs))
+        for path in self.documents:
+            set_document_aside(path, interview, options)
         return interview
 
 
@@ -89,12 +96,10 @@ def of_file(path: Path) -> InterviewFiles:
     return InterviewFiles(recordings=[path], rttm=beside)
 
 
-def of_folder(folder: Path, is_expected: bool = True) -> InterviewFiles | None:
-    """None if it holds no interview. Unless one `is_expected`, a document must be named as a transcript."""
-    return among([path for path in children(folder) if path.is_file()], folder, folder.name, is_expected)
-
-
-def among(files: Sequence[Path], folder: Path, name: str, is_expected: bool) -> InterviewFiles | None:
+def among(
+    files: Sequence[Path], folder: Path, name: str, is_expected: bool, nearby: Sequence[Path] = ()
+) -> InterviewFiles | None:
+    """None if they hold no interview. Unless one `is_expected`, a document must be named as a transcript."""
     features = {modality: path for modality in FRAME_MODALITIES if (path := _feature_file(files, modality))}
     # OpenFace leaves its own silent video beside its features.
     sounds = [path for path in files if is_recording(path) and not ("video" in features and path.name == "video.avi")]
@@ -108,7 +113,10 @@ def among(files: Sequence[Path], folder: Path, name: str, is_expected: bool) -> 
         if features or rttms:
             raise DsgError(f"{folder} holds features but no words. Add a file named transcript.*, or a recording.")
         return None
-    return InterviewFiles(transcript, recordings, tracks, _only(rttms), features)
+    # Whisper and Zoom write one transcript in several formats.
+    copied = transcript and transcript.with_name(_ZOOM_COPY.sub("", transcript.stem))
+    documents = [path for path in (*others, *nearby) if path.with_name(_ZOOM_COPY.sub("", path.stem)) != copied]
+    return InterviewFiles(transcript, recordings, tracks, _only(rttms), features, [*filter(may_hold_words, documents)])
 
 
 def _only(paths: Sequence[Path]) -> Path | None:
@@ -128,7 +136,7 @@ def _feature_file(files: Sequence[Path], modality: str) -> Path | None:
 
 
 def _transcript(files: Sequence[Path], stems: set[str], is_expected: bool, has_sound: bool) -> Path | None:
-    """`transcript.*`; else Zoom's own; else one that its name or kind shows; else, where one is needed, any."""
+    """`transcript.*`; else Zoom's; else one that its name or kind shows; else, where one is needed, any."""
     if named := [path for path in files if path.stem.casefold() == "transcript"]:
         return _one_of(named)
 
@@ -139,7 +147,7 @@ def _transcript(files: Sequence[Path], stems: set[str], is_expected: bool, has_s
         is_named = bool(_SAYS_TRANSCRIPT.search(path.stem)) or path.stem.casefold() in stems
         return is_named or path.suffix.lower() in SUBTITLE_SUFFIXES
 
-    files = [path for path in files if not _SAYS_OTHERWISE.search(path.stem)]
+    files = [path for path in files if not is_named_as_something_else(path)]
     readable = [path for path in files if path.suffix.lower() in TRANSCRIPT_SUFFIXES]
     # Reading one of these gives the message that names its format.
     unread = [path for path in files if path.suffix.lower() in UNREAD_FORMATS and not has_sound]
@@ -162,6 +170,7 @@ def _one_of(paths: Sequence[Path]) -> Path | None:
         return next(path for path in paths if path.suffix.lower() == ".json")
     if len(paths) > 1 and paths[0].stem.casefold() != "transcript":
         raise DsgError(
-            f"{paths[0].parent} holds both {paths[0].name} and {paths[1].name}. Name the one to read transcript.*"
+            f"{paths[0].parent} holds both {paths[0].name} and {paths[1].name}. Name the one to read transcript.*, "
+            "or join them if they are parts of one interview."
         )
     return _only(paths)

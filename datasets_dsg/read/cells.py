@@ -7,6 +7,8 @@ import unicodedata
 from modeling_dsg.errors import DsgError
 
 _BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "none", ".", "-"}
+# What R, pandas, spreadsheets and survey tools write for an answer that was not given. "None" and "Nan" are answers.
+_MISSING_CODE = re.compile(r"|NA|N/A|n/a|#N/A|<NA>|NaN|nan|NULL|null|#NULL!|\\N|\.|(?:-\d+|9{3,})(?:\.0+)?")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?")
 LONGEST_NUMBER = 40
 
@@ -37,6 +39,11 @@ def _plain(cell: str) -> str:
 
 def is_blank(cell: str) -> bool:
     return len(cell) < LONGEST_NUMBER and _plain(cell) in _BLANKS
+
+
+def said_in(cell: str) -> str:
+    """A text cell's words, which a code for a missing answer is not."""
+    return "" if _MISSING_CODE.fullmatch(cell) else cell
 
 
 def as_number(cell: str) -> float | None:

@@ -3,9 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from ..languages.identify import HAN, count_words
+from ..record import Aside
 
 _CLOSING = "\"'”’」)）] "
 
@@ -19,23 +21,41 @@ class Cue:
     start: float = math.nan
     end: float = math.nan
     place: str = field(default="", compare=False)
+    # Whether the words may be the participant's, though they stand under another name.
+    in_doubt: bool = False
 
 
 @dataclass
 class Transcript:
     name: str
     cues: list[Cue] = field(default_factory=list)
-    # Words that are nobody's speech, by reason.
-    set_aside: Counter[str] = field(default_factory=Counter)
+    set_aside: list[Aside] = field(default_factory=list)
+    # How many words are nobody's speech, by the reason that the terminal gives.
+    words_set_aside: Counter[str] = field(default_factory=Counter)
     # Labels that may be a speaker's name, or else the start of a sentence.
     doubtful: set[str] = field(default_factory=set)
     # Whether a cue without a name is one whose speaker the tool could not tell.
     names_every_cue: bool = False
     repairs: list[str] = field(default_factory=list)
+    # Its first lines, for a question about its layout.
+    beginning: list[str] = field(default_factory=list)
 
-    def put_aside(self, reason: str, text: str) -> None:
-        if words := word_count(text):
-            self.set_aside[reason] += words
+    def put_aside(
+        self, reason: str, text: str, where: str, question: str = "", kind: Literal["note", "speaker"] = "note"
+    ) -> None:
+        if not (words := word_count(text)):
+            return
+        self.words_set_aside[reason] += words
+        last = self.set_aside[-1] if self.set_aside else Aside("", kind)
+        # A sentence that runs over two lines must be checked whole.
+        if last.text and last.reason == kind and not ends_sentence(last.text) and _runs_on(text):
+            self.set_aside[-1] = replace(last, text=join_texts([last.text, text]))
+        else:
+            self.set_aside.append(Aside(text, kind, where, question))
+
+
+def _runs_on(text: str) -> bool:
+    return text[0].islower() or bool(HAN.match(text))
 
 
 def word_count(text: str) -> int:

@@ -1,8 +1,10 @@
 """Files on disk, as bytes and as text."""
 
+import logging
 import os
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,27 +14,27 @@ from modeling_dsg.errors import DsgError
 
 from .. import limits
 
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-ANY_ENCODING = ("cp1252", "cp1251", "gb18030", "big5", *_UNICODE)
-CHINESE_ENCODINGS = ("gb18030", *_UNICODE)
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\ufeff\u200b\u200e\u200f\u202a-\u202e]")
 _LINE_END = re.compile(r"\r\n|[\r\v\f\x85\u2028\u2029]")
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
+
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class File:
     name: str
     content: bytes
-    # The likeliest first.
-    encodings: tuple[str, ...] = ANY_ENCODING
+    # From --encoding, for a file that is not Unicode.
+    stated_encoding: str | None = None
 
     @classmethod
-    def read(cls, path: Path, limit: int, encodings: tuple[str, ...] = ANY_ENCODING) -> "File":
+    def read(cls, path: Path, limit: int, encoding: str | None = None) -> "File":
         name = tidy(str(path))
         try:
             limits.check_size(name, path.stat().st_size, limit)
-            return cls(name, path.read_bytes(), encodings)
+            return cls(name, path.read_bytes(), encoding)
         except OSError as error:
             raise DsgError(f"{name} cannot be opened ({error.strerror}). Check the file and its permissions.") from None
 
@@ -44,25 +46,21 @@ class File:
     def is_blank(self) -> bool:
         return not self.content or self.content.isspace()
 
-    def encoding(self, looked_at: int | None = None) -> str:
-        """Judged by all the bytes, or by the first so many."""
-        found = chardet.detect(
-            self.content,
-            max_bytes=looked_at or len(self.content) + 1,
-            include_encodings=self.encodings,
-            no_match_encoding=self.encodings[0],
-            prefer_superset=True,
-        )
-        return found["encoding"] or ""
-
     def decoded(self) -> str:
+        # A few lines of English with Windows' apostrophes would pass for Czech from an old Mac.
+        found = chardet.detect(self.content, max_bytes=len(self.content) + 1, exclude_encodings=["mac-latin2"])
+        detected = (found["encoding"] or "").lower()
+        # One study may hold Unicode files beside others.
+        is_unicode = detected.startswith(("utf-8", "utf-16", "utf-32"))
+        encoding = detected if is_unicode else self.stated_encoding or detected
         try:
-            return self.content.decode(self.encoding())
+            text = self.content.decode(encoding)
         except (LookupError, UnicodeDecodeError):
-            raise self.not_text() from None
-
-    def not_text(self) -> DsgError:
-        return DsgError(f"{self.name} is not a text file, or mixes encodings. Save it as UTF-8 text.")
+            cause = f"cannot be read as {encoding}" if encoding else "is not a text file"
+            raise DsgError(f"{self.name} {cause}. Save it as UTF-8, or name its encoding with --encoding.") from None
+        if not (is_unicode or self.stated_encoding or encoding == "ascii"):
+            logger.warning("%s is read as %s. If its letters come out wrong, pass --encoding.", self.name, encoding)
+        return text
 
     def text(self) -> str:
         return tidy(self.decoded())
@@ -83,7 +81,7 @@ def children(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not is_clutter(path.name))
 
 
-def walk(folder: Path) -> list[Path]:
+def walk(folder: Path, is_skipped: Callable[[Path], bool] = lambda _: False) -> list[Path]:
     """Every file below the folder, through links too, each once."""
     files, seen = [], set()
     for root, folders, names in os.walk(folder, followlinks=True):
@@ -91,6 +89,6 @@ def walk(folder: Path) -> list[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
+        folders[:] = sorted(name for name in folders if not is_clutter(name) and not is_skipped(Path(root, name)))
         files += [Path(root, name) for name in sorted(names) if not is_clutter(name)]
     return files

@@ -8,8 +8,10 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+import datasets
 import pyarrow
 import pyarrow.compute
 import pyarrow.parquet
@@ -17,7 +19,7 @@ import pyarrow.parquet
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from .files import File, tidy
+from .files import File, tidy, walk
 
 # A row's number in the file, and its cells.
 Record = tuple[int, list[str]]
@@ -103,6 +105,27 @@ def read_objects(file: File) -> Sheet:
     return Sheet(_records_of_objects(objects, file.name))
 
 
+def read_saved_dataset(folder: Path) -> Sheet:
+    """What `save_to_disk` wrote. The names of several splits become a column."""
+    limits.check_size(folder, sum(path.stat().st_size for path in walk(folder)), limits.TABLE_BYTES)
+    try:
+        saved = datasets.load_from_disk(str(folder))
+    except (OSError, ValueError, KeyError, pyarrow.ArrowException):
+        raise DsgError(f"{folder} is damaged. Save the dataset again, with save_to_disk or as Parquet.") from None
+    splits = saved if isinstance(saved, datasets.DatasetDict) else {"": saved}
+    named = (
+        ({"split": split} if len(splits) > 1 else {}) | row
+        for split in splits
+        for row in splits[split].data.to_pylist()
+    )
+    sheet = Sheet(_records_of_objects(enumerate(named, 1), str(folder)))
+    features = {name: feature for rows in splits.values() for name, feature in rows.features.items()}
+    for column, name in enumerate(sheet.records[0][1]):
+        if isinstance(feature := features.get(name), datasets.ClassLabel):
+            sheet.value_labels[column] = {str(code): label for code, label in enumerate(feature.names)}
+    return sheet
+
+
 def _json_objects(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(file.text().split("\n"), 1):
         if line.strip():
@@ -143,16 +166,16 @@ def _spelt_out_size(array: pyarrow.Array) -> int:
 
 def _flattened(values: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """An object that lists its turns as objects gives a row for each, with its other values repeated."""
-    listed = (name for name, own in values.items() if isinstance(own, list) and own and isinstance(own[0], dict))
+    listed = (name for name, cell in values.items() if isinstance(cell, list) and cell and isinstance(cell[0], dict))
     name = next((name for name in listed if {"text", "content"} & values[name][0].keys() and "word" not in name), None)
     if name is None:
         yield values
         return
-    shared = {own: value for own, value in values.items() if own != name}
+    shared = {column: value for column, value in values.items() if column != name}
     for turn in values[name]:
         said = turn if isinstance(turn, dict) else {"text": turn}
-        yield {own.replace("content", "text"): value for own, value in said.items()} | {
-            own: value for own, value in shared.items() if own not in said or own == "id"
+        yield {column.replace("content", "text"): value for column, value in said.items()} | {
+            column: value for column, value in shared.items() if column not in said or column == "id"
         }
 
 

@@ -1,5 +1,6 @@
 """Which scale a table holds, and each row's score on it."""
 
+import shlex
 from dataclasses import dataclass
 
 from modeling_dsg.errors import DsgError
@@ -7,8 +8,8 @@ from modeling_dsg.scales import SCALES, Scale, load_scale
 
 from ..options import ReadOptions
 from ..record import Label
-from .cells import key, number
-from .items import check_no_ninth_item, find_item_columns, parse_items, stem_of
+from .cells import key, may_be_speech, number
+from .items import Items, answer_columns, check_no_ninth_item, find_item_columns, stem_of
 from .tables import Row, Table
 from .vocabulary import keys, names_a_scale
 
@@ -31,8 +32,8 @@ def parse_score(cell: str, scale: Scale, place: str) -> float | None:
 @dataclass(frozen=True)
 class ScoreColumns:
     scale: Scale
-    total: int | None = None
-    items: tuple[int, ...] = ()
+    total: int | None
+    items: Items
     # Whether the total stands whatever the items add up to, because the user named it.
     trusts_total: bool = False
     # REDCap's or Qualtrics' column that says whether the form was filled in.
@@ -52,16 +53,18 @@ class ScoreColumns:
         else:
             total = _total(table, scale, items)
         others = any(key(name) in _TOTALS or names_a_scale(name) for name in table.header)
-        if total is None and not items and others and options.needs_labels:
-            raise DsgError(f"{table.name} has no {scale.name} column. Name the scores with --score-column.")
-        if items and not named and total is None:
-            _check_not_coded_from_one(table, items)
+        if total is None and not items and options.needs_labels and (others or answer_columns(table)):
+            raise DsgError(f"{table.name} has no {scale.name} column. {_how_to_name_scores(table)}.")
+        if options.items_from is None:
+            coded = Items.coded_as_in(table, items, scale, total)
+        else:
+            coded = Items(items, scale, int(options.items_from))
         status = table.find(f"{scale.name}_complete", f"{stem_of(scale)}_complete", "Finished")
-        return cls(scale, total, tuple(items), bool(options.score_column) and not named, status)
+        return cls(scale, total, coded, bool(options.score_column) and not named, status)
 
     @property
     def columns(self) -> list[int]:
-        return [*self.items, *([] if self.total is None else [self.total])]
+        return [*self.items.columns, *([] if self.total is None else [self.total])]
 
     def score(self, row: Row, label: Label) -> None:
         worded = row.worded(self.total)
@@ -69,12 +72,12 @@ class ScoreColumns:
             worded if key(worded) in keys("yes", "no") else row[self.total], self.scale, row.place
         )
         try:
-            points = parse_items(row, self.items, self.scale)
+            points = self.items.points(row)
         except DsgError:
             if self.trusts_total:
                 return
             raise
-        given = [own for own in points if own is not None]
+        given = [value for value in points if value is not None]
         is_unfilled = not points and key(row[self.status]) in ("0", "incomplete", "false") and label.score == 0
         if is_unfilled or (len(given) < len(points) and label.score == sum(given)):
             # A form's formula counts a blank as 0.
@@ -82,6 +85,8 @@ class ScoreColumns:
             label.repairs.append("the total was computed over blank items, so this interview is unlabelled")
         elif points and len(given) == len(points) and label.score in (None, sum(given)):
             label.score, label.item_scores = float(sum(given)), given
+            if self.items.lowest:
+                label.repairs.append(f"the items' codes are read as starting at {self.items.lowest:g}")
         elif points and len(given) == len(points) and not self.trusts_total:
             raise DsgError(
                 f"{row.place}: the total is {label.score:g} but the items add up to {sum(given)}. "
@@ -145,16 +150,12 @@ def _recognised_scale(table: Table, options: ReadOptions, named: list[int]) -> S
     if items or not options.needs_labels:
         return PHQ8 if items else PHQ9
     raise DsgError(
-        f"{table.name} has no phq8 or phq9 column and no item columns. Name the scores with --score-column "
-        "and --scale, or pass --scale alone if there are no labels."
+        f"{table.name} has no phq8 or phq9 column. {_how_to_name_scores(table)}, and give --scale. "
+        "If there are no labels, pass --scale alone."
     )
 
 
-def _check_not_coded_from_one(table: Table, items: list[int]) -> None:
-    """Qualtrics numbers the choices from 1 unless it is told otherwise."""
-    cells = {row.worded(column) for row in table.rows for column in items} - {""}
-    if table.find("ResponseId") is not None and cells and cells <= {"1", "2", "3"}:
-        raise DsgError(
-            f"{table.name}: no item is ever 0, and Qualtrics codes the answers 1 to 4 by default. Export the answers' "
-            "wording (choice text), or confirm that they run from 0 by naming them with --item-columns."
-        )
+def _how_to_name_scores(table: Table) -> str:
+    names = [shlex.quote(name) for name in answer_columns(table) if not may_be_speech(name)]
+    offer = f" (the PHQ's answers stand in {' '.join(names)})" if names else ""
+    return f"Name the total with --score-column, or the items in their order with --item-columns{offer}"

@@ -7,19 +7,16 @@ from typing import Any
 
 from modeling_dsg.errors import DsgError
 
+from .. import limits
 from .cells import key
 from .cues import ends_sentence, join_texts
 from .files import tidy
+from .layouts import LAYOUTS
 from .tables import Row, Table
 from .times import time_kind
 from .vocabulary import entries, keys
 
 Segment = dict[str, Any]
-# Where the tools keep their segments, the coarsest first.
-_LISTS = (
-    *("segments", "speakers", "utterances", "monologues", "audio_segments", "transcription", "entries", "chunks"),
-    *("sentences", "turns", "messages", "dialogue", "transcript", "words"),
-)
 
 
 def parse_json(text: str, place: str) -> Any:
@@ -32,7 +29,9 @@ def parse_json(text: str, place: str) -> Any:
 
 def segment_table(document: Any, name: str) -> Table:
     """Of several lists in a file, the first that names its speakers is read."""
-    tables = [_table(segments, name) for segments in _segment_lists(document)]
+    lists = list(_segment_lists(document))
+    limits.check_lines(name, len(lists[0]) if lists else 0)
+    tables = [_table(segments, name) for segments in lists]
     tables = [table for table in tables if table.find(*entries("text_columns")) is not None]
     if not tables:
         raise DsgError(
@@ -44,7 +43,10 @@ def segment_table(document: Any, name: str) -> Table:
 
 def _segment_lists(document: Any) -> Iterator[list[Segment]]:
     homes = [document, document.get("results"), document.get("result")] if isinstance(document, dict) else []
-    for found in [document, *(home.get(name) for name in _LISTS for home in homes if isinstance(home, dict))]:
+    for found in [
+        document,
+        *(home.get(name) for name in LAYOUTS["json"]["lists"] for home in homes if isinstance(home, dict)),
+    ]:
         if isinstance(found, list) and found and all(isinstance(segment, dict) for segment in found):
             yield found
     if isinstance(document, dict) and isinstance(document.get("text"), str):
@@ -52,7 +54,7 @@ def _segment_lists(document: Any) -> Iterator[list[Segment]]:
 
 
 def _table(segments: list[Segment], name: str) -> Table:
-    parts = [(number, part) for number, own in enumerate(segments, 1) for part in _by_speaker(_flattened(own))]
+    parts = [(number, part) for number, one in enumerate(segments, 1) for part in _by_speaker(_flattened(one))]
     wanted = keys("text_columns", "speaker_columns")
     names = dict.fromkeys(name for _, part in parts for name in part)
     header = [name for name in names if key(name) in wanted or time_kind(name)][:20]
@@ -62,7 +64,7 @@ def _table(segments: list[Segment], name: str) -> Table:
     rows = [
         Row(
             f"{name}, segment {number}",
-            ["" if part.get(own) is None else tidy(str(part[own])).strip() for own in header],
+            ["" if part.get(column) is None else tidy(str(part[column])).strip() for column in header],
         )
         for number, part in parts
     ]
@@ -90,7 +92,7 @@ def _flattened(segment: Segment) -> Segment:
 
 
 def _objects(value: object) -> list[Segment]:
-    return value if isinstance(value, list) and all(isinstance(own, dict) for own in value) else []
+    return value if isinstance(value, list) and all(isinstance(entry, dict) for entry in value) else []
 
 
 def _by_speaker(segment: Segment) -> list[Segment]:

@@ -8,17 +8,19 @@ from itertools import pairwise
 from modeling_dsg.errors import DsgError
 
 from ..options import ReadOptions
-from .cues import Transcript, ends_sentence
-from .dialogue import HEADER, NOTES, read_lines
+from .cues import Transcript, ends_sentence, word_count
+from .dialogue import read_lines
 from .lines import Line, split_lines
+from .notes import HEADER, NOTES
 from .times import STAMP, seconds
 
 _TIMING = re.compile(rf"({STAMP}) *-{{1,3}}> *({STAMP})(?:\s+[\w-]+:\S+)*|(\d+:\d\d:\d\d\.\d+),(\d+:\d\d:\d\d\.\d+)")
 _BROKEN_TIMING = re.compile(r"[\d:.,]{1,20} *-+>")
-_TAG = re.compile(r"</?(?:[vcibu]|lang|ruby|rt|font)(?:[ .][^<>]{0,200})?>|<[\d:.]{1,20}>|\{\\an\d\}")
+_TAG = re.compile(r"</?(?:(?:[vcibu]|ruby|rt)(?:\.\S{0,200}?)?|(?:lang|font)\b[^<>]{0,200})>|<[\d:.]{1,20}>|\{\\an\d\}")
 _VOICE = re.compile(r"<v[^\s<>]{0,80} ([^<>]{0,200})>")
-# Webex puts the speaker in the cue's identifier.
-_WEBEX_IDENTIFIER = re.compile(r'\d+ "(.*)" \(\d+\)')
+# A cue's number or code. Webex adds the speaker to it.
+_IDENTIFIER = re.compile(r'\d+ "(.*)" \(\d+\)|\d+|[\w/-]*\d[\w/-]*')
+_PREAMBLE = re.compile(r"^(?:WEBVTT|Kind: \w+|Language: \S+|NOTE)\s*")
 _NOT_A_CUE = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 
 
@@ -27,92 +29,71 @@ def has_cues(text: str) -> bool:
 
 
 def read_subtitles(text: str, transcript: Transcript, options: ReadOptions) -> None:
-    lines = list(split_lines(text))
-    timings = [index for index, line in enumerate(lines) if _TIMING.fullmatch(line.text)]
-    if broken := [own for own in lines if _BROKEN_TIMING.match(own.text) and not _TIMING.fullmatch(own.text)]:
-        raise DsgError(f"{transcript.name}, {broken[0].place}: the cue's times are malformed. Mend them.")
-    if not timings:
+    # Each line of times, with the lines below it. The first has the file's header.
+    cues: list[tuple[Line, list[Line]]] = [(Line(""), [])]
+    for line in split_lines(text):
+        if timing := _TIMING.fullmatch(line.text):
+            speaker = "" if line.follows_blank else _take_identifier(cues[-1][1], len(cues) == 1, transcript)
+            cues.append((Line("", line.place, speaker, *map(seconds, filter(None, timing.groups())), opens=True), []))
+        elif _BROKEN_TIMING.match(line.text):
+            raise DsgError(f"{transcript.name}, {line.place}: the cue's times are malformed. Mend them.")
+        else:
+            cues[-1][1].append(line)
+    for line in cues.pop(0)[1]:
+        transcript.put_aside(HEADER, _PREAMBLE.sub("", line.text), line.place)
+    if not cues:
         raise DsgError(f"{transcript.name} is empty, or has no cue with a line of times. Export it again.")
-    blocks = [lines[first + 1 : last] for first, last in pairwise([-1, *timings, len(lines)])]
-    identifiers = [
-        block.pop().text if _ends_with_identifier(block, lines[at]) else ""
-        for block, at in zip(blocks, timings, strict=False)
-    ]
-    for line in blocks[0]:
-        transcript.put_aside(HEADER, "" if re.match(r"WEBVTT|Kind:|Language:|NOTE", line.text) else line.text)
-    cues = []
-    for at, identifier, block in zip(timings, identifiers, blocks[1:], strict=True):
-        start, end = map(seconds, filter(None, _TIMING.findall(lines[at].text)[0]))
-        webex = _WEBEX_IDENTIFIER.fullmatch(identifier)
-        opening = Line("", lines[at].place, webex[1] if webex else "", start, end, opens=True)
-        cues.append((opening, _voices(_without_comments(block, transcript))))
-    _drop_repeats(cues, transcript)
-    spoken = []
-    for opening, block in cues:
-        for index, line in enumerate(block):
-            first = replace(opening, text=line.text, speaker=line.speaker or opening.speaker)
-            spoken.append(replace(line, place=opening.place, follows_blank=False) if index else first)
-    read_lines(spoken, transcript, options)
+    spoken = [_spoken(timing, block, transcript) for timing, block in cues]
+    read_lines([line for cue in _without_repeats(spoken, transcript) for line in cue], transcript, options)
 
 
-def _ends_with_identifier(block: list[Line], timing: Line) -> bool:
-    if not block or timing.follows_blank:
-        return False
-    last = block[-1]
-    is_code = last.text.isdigit() or (last.follows_blank and " " not in last.text and any(map(str.isdigit, last.text)))
-    return (is_code and (last.follows_blank or len(block) > 1 or last.place == "line 1")) or (
-        last.follows_blank and len(block) > 1 and not ends_sentence(last.text)
-    )
+def _take_identifier(above: list[Line], is_first: bool, transcript: Transcript) -> str:
+    """Removes it from the lines above a cue's times, and returns the speaker that it names."""
+    last = above[-1] if above else Line("")
+    if (code := _IDENTIFIER.fullmatch(last.text)) and (
+        last.follows_blank or (last.text.isdigit() and (is_first or above[1:]))
+    ):
+        above.pop()
+        return code[1] or ""
+    if last.follows_blank and len(above) > 1 and not ends_sentence(last.text):
+        transcript.put_aside(NOTES, above.pop().text, last.place)
+    return ""
 
 
-def _without_comments(block: list[Line], transcript: Transcript) -> list[Line]:
-    comments = (index for index, line in enumerate(block) if line.follows_blank and _NOT_A_CUE.match(line.text))
-    first = next(comments, len(block))
-    for line in block[first:]:
-        transcript.put_aside(NOTES, line.text)
-    return block[:first]
-
-
-def _voices(block: list[Line]) -> list[Line]:
-    """The lines without markup, and split where a voice begins."""
-    lines, voice = [], ""
+def _spoken(timing: Line, block: list[Line], transcript: Transcript) -> list[Line]:
+    """A cue's lines without markup and comments, and split where a voice begins. The first has the times."""
+    lines, voice, is_comment = list[Line](), timing.speaker, False
     for line in block:
+        if is_comment := is_comment or (line.follows_blank and bool(_NOT_A_CUE.match(line.text))):
+            transcript.put_aside(NOTES, line.text, line.place)
+            continue
         for index, part in enumerate(_VOICE.split(line.text)):
             if index % 2:
                 voice = html.unescape(part).strip()
             elif words := " ".join(html.unescape(_TAG.sub("", part)).split()):
-                lines.append(replace(line, text=words, speaker=voice))
+                lines.append(Line(words, timing.place, voice) if lines else replace(timing, text=words, speaker=voice))
                 voice = ""
     return lines
 
 
-def _repeated(before: list[Line], block: list[Line]) -> int:
-    """How many characters at the cue's start were on screen at the end of the one before."""
-    text = " ".join(line.text for line in block) + " "
-    if not before or not block or before[0].speaker != block[0].speaker:
-        return 0
-    tails = (
-        " ".join(line.text for line in before[first:]) + " " for first in range(max(0, len(before) - 4), len(before))
+def _text(lines: list[Line]) -> str:
+    return "".join(
+        f"{line.speaker}: {line.text} " if line.speaker and not line.opens else f"{line.text} " for line in lines
     )
-    return next((len(tail) for tail in tails if text.startswith(tail)), 0)
 
 
-def _drop_repeats(cues: list[tuple[Line, list[Line]]], transcript: Transcript) -> None:
+def _repeated(before: list[Line], cue: list[Line]) -> str:
+    """The words at the cue's start that were on screen at the end of the one before."""
+    runs_on = before[0].speaker == cue[0].speaker and cue[0].start - before[0].end < 0.1
+    return next(filter(_text(cue).startswith, (_text(before[-count:]) for count in (4, 3, 2, 1) if runs_on)), "")
+
+
+def _without_repeats(cues: list[list[Line]], transcript: Transcript) -> list[list[Line]]:
     """Live captions roll: each cue shows the last one's words again."""
-    repeats = [
-        _repeated(before, block) if opening.start - earlier.end < 0.1 else 0
-        for (earlier, before), (opening, block) in pairwise(cues)
-    ]
-    count = sum(map(bool, repeats))
-    if count < 2 or count < len(cues) / 3:
-        return
-    for (_, block), length in zip(cues[1:], repeats, strict=True):
-        speaker = block[0].speaker if block else ""
-        while length > 0:
-            line = block[0]
-            transcript.put_aside("repeated captions", line.text[:length])
-            line.text, length = line.text[length:], length - len(line.text) - 1
-            if not line.text:
-                del block[0]
-        if block:
-            block[0].speaker = block[0].speaker or speaker
+    cues = list(filter(None, cues))
+    repeats = ["", *(_repeated(*pair) for pair in pairwise(cues))]
+    if sum(map(bool, repeats)) < max(2, len(cues) / 3):
+        return cues
+    transcript.words_set_aside["repeated captions"] += sum(map(word_count, repeats))
+    new = (replace(cue[0], text=_text(cue)[len(shown) :].strip()) for cue, shown in zip(cues, repeats, strict=True))
+    return [[line] for line in new if line.text]

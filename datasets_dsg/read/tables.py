@@ -2,10 +2,13 @@
 
 import csv
 import io
+import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
+from pathlib import Path
 
 from modeling_dsg.errors import DsgError
 
@@ -13,7 +16,8 @@ from .. import limits
 from .cells import key, may_be_speech
 from .files import File
 from .formats import check_format
-from .records import Record, Sheet, read_objects, read_statistics_file, read_workbook
+from .layouts import LAYOUTS
+from .records import Record, Sheet, read_objects, read_saved_dataset, read_statistics_file, read_workbook
 
 DELIMITERS = ",;\t|"
 ROWS_ABOVE_HEADER = 50
@@ -22,6 +26,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", *_WORKBOOKS, *_OBJECTS, *_STATISTICS)
 
 # Says whether a column's name is one that the caller looks for.
 Recognises = Callable[[str], bool]
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -88,8 +93,8 @@ def read_table(file: File, recognises: Recognises, expected: str, sheets: Sequen
         raise DsgError(f"{file.name} is no table. Save it as CSV, XLSX or JSON Lines, with one object a line.")
     else:
         text = file.text()
-        chosen = [Sheet(_delimited(text, find_header(file, text, recognises, expected)[0], file.name))]
-    first, *others = (_table(file, sheet, recognises, expected, len(chosen) > 1) for sheet in chosen)
+        chosen = [Sheet(_delimited(text, find_header(file.name, text, recognises, expected)[0], file.name))]
+    first, *others = (_table(file.name, sheet, recognises, expected, len(chosen) > 1) for sheet in chosen)
     for other in others:
         if list(map(key, other.header)) != list(map(key, first.header)):
             raise DsgError(f"{file.name}: the sheets of --sheet have different columns. Make one sheet of them.")
@@ -97,12 +102,16 @@ def read_table(file: File, recognises: Recognises, expected: str, sheets: Sequen
     return first
 
 
+def read_saved_table(folder: Path, recognises: Recognises, expected: str) -> Table:
+    return _table(str(folder), read_saved_dataset(folder), recognises, expected, False)
+
+
 def _chosen_sheets(file: File, sheets: list[Sheet], recognises: Recognises, names: Sequence[str]) -> list[Sheet]:
     if names:
         by_name = {key(sheet.name): sheet for sheet in sheets}
         if missing := [name for name in names if key(name) not in by_name]:
             raise DsgError(f"{file.name} has no sheet {missing[0]!r}, only {_sheet_names(sheets)}. Check --sheet.")
-        return [by_name[own] for own in dict.fromkeys(map(key, names))]
+        return [by_name[name] for name in dict.fromkeys(map(key, names))]
     filled = [sheet for sheet in sheets if sum(any(cells) for _, cells in sheet.records) > 1] or sheets
     merits = [
         max((_merit(cells, recognises) for _, cells in sheet.records[:ROWS_ABOVE_HEADER]), default=0)
@@ -114,6 +123,8 @@ def _chosen_sheets(file: File, sheets: list[Sheet], recognises: Recognises, name
             f"{file.name} has data on the sheets {_sheet_names(found)}. Name those to read with --sheet NAME..., "
             "which joins their rows."
         )
+    if others := [sheet for sheet in filled if sheet is not found[0]]:
+        logger.warning("%s: the sheets %s are not read. --sheet chooses others.", file.name, _sheet_names(others))
     return found[:1]
 
 
@@ -121,16 +132,17 @@ def _sheet_names(sheets: Sequence[Sheet]) -> str:
     return ", ".join(repr(sheet.name) for sheet in sheets)
 
 
-def _table(file: File, sheet: Sheet, recognises: Recognises, expected: str, names_sheet: bool) -> Table:
+def _table(name: str, sheet: Sheet, recognises: Recognises, expected: str, names_sheet: bool) -> Table:
     records = [(number, [cell.strip() for cell in cells]) for number, cells in sheet.records]
     records = [(number, cells) for number, cells in records if any(cells) and not cells[0].startswith("```")]
-    first = records.index(_best(file, [records[:ROWS_ABOVE_HEADER]], recognises, expected)[1])
-    first, length = _qualtrics_header(records, first) or (first, 1)
-    header = records[first][1]
+    first = records.index(_best(name, [records[:ROWS_ABOVE_HEADER]], recognises, expected)[1])
+    first, length = _survey_header([cells for _, cells in records[: first + 4]]) or (first, 1)
     descriptions = records[first + 1][1] if length > 1 else sheet.descriptions
-    table = Table(file.name, header, [], descriptions, [cell for _, cells in records[:first] for cell in cells])
-    width = max(column for column, name in enumerate(header, 1) if name)
-    place = f"{file.name}, sheet {sheet.name!r}" if names_sheet else file.name
+    # SurveyMonkey heads only the first column of a grid.
+    header = [cell or below for cell, below in zip_longest(records[first][1], descriptions, fillvalue="")]
+    table = Table(name, header, [], descriptions, [cell for _, cells in records[:first] for cell in cells])
+    width = max(column for column, cell in enumerate(header, 1) if cell)
+    place = f"{name}, sheet {sheet.name!r}" if names_sheet else name
     for number, cells in records[first + length :]:
         if any(cells[width:]):
             raise DsgError(
@@ -142,28 +154,28 @@ def _table(file: File, sheet: Sheet, recognises: Recognises, expected: str, name
     return table
 
 
-def _qualtrics_header(records: list[Record], best: int) -> tuple[int, int] | None:
-    """Its first row and its length. Qualtrics writes names, questions in any language, and in CSV their import ids."""
-    for index, (_, cells) in enumerate(records[: best + 3]):
+def _survey_header(rows: Sequence[list[str]]) -> tuple[int, int] | None:
+    """Its first row and its length, where a survey tool has written its questions below the columns' names."""
+    for index, cells in enumerate(rows):
         if index and cells[0].startswith('{"ImportId"'):
             return max(0, index - 2), min(index, 2) + 1
-    for index, (_, cells) in enumerate(records[: best + 1]):
-        if "ResponseId" in cells or "ResponseID" in cells:
-            column = list(map(key, cells)).index("responseid")
-            ids = ["".join(own[column : column + 1]) for _, own in records[index + 1 : index + 3]]
-            if ids and not ids[0].startswith("R_") and (key(ids[0]) == "responseid" or ids[-1].startswith("R_")):
-                return index, 2
+    for survey in LAYOUTS["survey"].values():
+        for index, cells in enumerate(rows):
+            for column in (column for column, cell in enumerate(cells) if re.fullmatch(survey["id_column"], cell)):
+                ids = ["".join(below[column : column + 1]) for below in rows[index + 1 : index + 3]]
+                if len(ids) == 2 and not re.fullmatch(survey["ids"], ids[0]) and re.fullmatch(survey["ids"], ids[1]):
+                    return index, 2
     return None
 
 
-def find_header(file: File, text: str, recognises: Recognises, expected: str) -> tuple[str, Record]:
+def find_header(name: str, text: str, recognises: Recognises, expected: str) -> tuple[str, Record]:
     """The delimiter and the header of delimited text."""
     csv.field_size_limit(limits.TABLE_BYTES)
     readers = [
         csv.reader(io.StringIO(text[: limits.MIB]), delimiter=mark, skipinitialspace=True) for mark in DELIMITERS
     ]
     heads = [list(enumerate(islice(reader, ROWS_ABOVE_HEADER), 1)) for reader in readers]
-    index, header = _best(file, heads, recognises, expected)
+    index, header = _best(name, heads, recognises, expected)
     return DELIMITERS[index], header
 
 
@@ -172,49 +184,33 @@ def _merit(cells: Sequence[str], recognises: Recognises) -> int:
     return len({key(name) for name in names if recognises(name.strip())})
 
 
-def _best(file: File, heads: Sequence[list[Record]], recognises: Recognises, expected: str) -> tuple[int, Record]:
+def _best(name: str, heads: Sequence[list[Record]], recognises: Recognises, expected: str) -> tuple[int, Record]:
     candidates = [(index, record) for index, head in enumerate(heads) for record in head]
     if not candidates:
-        raise DsgError(f"{file.name} is empty.")
+        raise DsgError(f"{name} is empty.")
     merits = [(_merit(cells, recognises), len(cells) > 1) for _, (_, cells) in candidates]
     if not max(merits)[0]:
-        raise DsgError(f"{file.name} has no header row that names {expected}.")
+        raise DsgError(f"{name} has no header row that names {expected}.")
     return candidates[merits.index(max(merits))]
 
 
 def _delimited(text: str, delimiter: str, name: str) -> list[Record]:
     records: list[Record] = []
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    # Tab-separated text often quotes nothing, and then a quotation mark is just a character.
+    unquoted = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if delimiter == "\t"]
     try:
-        for record in enumerate(
-            csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True), 1
-        ):
-            if _swallows_rows(record[1], delimiter):
-                raise csv.Error
-            records.append(record)
+        records.extend(enumerate(reader, 1))
     except csv.Error:
-        # Tab-separated text often quotes nothing, and then a quotation mark is just a character.
-        if delimiter == "\t":
-            return [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1)]
+        if unquoted:
+            return unquoted
         raise DsgError(
             f"{name}, row {len(records) + 1}: a quotation mark is not closed in its cell, or text follows it. "
             'Write a quotation mark inside a cell as "".'
         ) from None
+    widths = {line.count(delimiter) for line in text.split("\n") if line}
+    if reader.line_num > len(records) and len(widths) == 1 and widths != {0}:
+        if unquoted:
+            return unquoted
+        logger.warning("%s: a quoted cell holds lines that look like rows. Check that nobody is missing.", name)
     return records
-
-
-def _swallows_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether two stray quotation marks have made one cell of several rows: its later lines begin as its row does."""
-    for column, cell in enumerate(cells):
-        lines = [line.split(delimiter) for line in cell.split("\n")[1:] if line]
-        if lines and delimiter == "\t" and all(len(line) > max(1, column) or len(cells) == len(line) for line in lines):
-            return True
-        if (
-            lines
-            and column
-            and all(
-                len(line) > column and not any(" " in own for own in line[:column]) and not line[1].startswith(" ")
-                for line in lines
-            )
-        ):
-            return True
-    return False

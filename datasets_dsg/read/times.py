@@ -16,8 +16,12 @@ _DATE = r"(?:(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4},?)[ T])"
 STAMP = rf"{_DATE}?\d{{1,3}}:\d\d?(?::\d\d?(?:[:;]\d\d)?)?(?:[.,]\d{{1,9}})?(?: ?[AP]M\b)?"
 TO = r" {0,3}(?:-{1,3}>|[-–—~→]) {0,3}"
 _CLOCK = re.compile(
-    rf"(0 days |{_DATE})?(\d{{1,5}})[:;](\d\d?)(?:[:;](\d\d?)(?:[:;](\d\d))?)?(?:[.,](\d{{1,9}}))?( ?[AP]M)?"
+    rf"(0 days |{_DATE})?(\d{{1,5}})[:;](\d\d?)(?:[:;](\d\d?)(?:[:;](\d\d))?)?(?:[-.,](\d{{1,9}}))?( ?[AP]M)?"
     r"(?(1)(?:Z|[+-]\d\d:?\d\d)?)"
+)
+_SPOKEN = re.compile(
+    r"(?=\d)(?:(\d+) ?(?:h|stunde|小时)[a-z]*,? ?)?(?:(\d+) ?(?:min|分钟)[a-z]*,? ?)?(?:(\d+) ?(?:se[ckg]|秒)[a-z]*)?",
+    re.I,
 )
 _SPAN = re.compile(rf"[\[(]?({STAMP})(?:{TO}({STAMP}))?[\])]?")
 # Editors count a second's frames, and do not say at what rate. Any usual rate is within a fifth of a second.
@@ -25,17 +29,23 @@ TIMECODE_RATE = 30
 WORDS_PER_SECOND = 2.5
 _SECONDS_PER = {"ms": 0.001, "msec": 0.001, "millis": 0.001, "milliseconds": 0.001, "min": 60.0, "minutes": 60.0}
 _UNITS = {*_SECONDS_PER, "s", "sec", "secs", "second", "seconds", "hh", "mm", "ss", "h", "m"}
-_FILLERS = {"frame", "segment", "seg", "turn", "utterance", "utt", "at"}
+_FILLERS = {"frame", "segment", "seg", "turn", "utterance", "utt", "at", "approx", "video"}
 
 
 def seconds(cell: str, place: str = "", unit: float = 1.0) -> float:
-    """From a number in `unit` seconds, MM:SS or HH:MM:SS. NaN for a blank."""
+    """From a number in `unit` seconds, MM:SS, HH:MM:SS or "1 minute 4 seconds". NaN for a blank."""
+    if not cell:
+        return math.nan
     if clock := _CLOCK.fullmatch(cell.strip()):
         date, first, second, third, frames, fraction, half = clock.groups()
         hours, minutes, rest = (first, second, third or 0) if third or half or date else (0, first, second)
         hours = int(hours) % 12 + 12 * ("P" in half) if half else int(hours)
         part = float(f"0.{fraction or 0}") + int(frames or 0) / TIMECODE_RATE
         return round(3600 * hours + 60 * int(minutes) + int(rest) + part, 6)
+    if spoken := _SPOKEN.fullmatch(cell.strip()):
+        return float(
+            sum(int(count or 0) * length for count, length in zip(spoken.groups(), (3600, 60, 1), strict=True))
+        )
     value = number(re.sub(r"(?<=\d) ?s$", "", cell), place, "the time")
     return math.nan if value is None else round(value * unit, 6)
 
@@ -69,7 +79,7 @@ def time_kind(name: str) -> str:
     parts = {key(name)} if key(name) in keys("start", "end") else set(name_parts(name))
     kinds = {"duration": {"duration", "dur"}, "start": keys("start"), "end": keys("end"), "time": keys("time")}
     # "in seconds" gives a unit, and `frametime` is two words.
-    parts = {own for part in parts for own in re.sub(r"(?<=[a-z])(?=time)", " ", part).split()}
+    parts = {word for part in parts for word in re.sub(r"(?<=[a-z])(?=time)", " ", part).split()}
     parts -= {"in"} if parts & _UNITS else set()
     if not parts <= _UNITS.union(_FILLERS, *kinds.values()) or ("frame" in parts and not parts & kinds["time"]):
         return ""

@@ -4,28 +4,30 @@ import math
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
 from modeling_dsg.errors import DsgError
 
+from .. import limits
+from ..attribution import SeveralInterviews
 from ..options import ReadOptions
-from .cells import as_number, is_blank, key, may_be_speech, name_parts, shown
-from .cues import Cue, Transcript, is_question
+from ..record import Aside
+from .cells import as_number, is_blank, key, may_be_speech, name_parts, said_in, shown
+from .cues import Cue, Transcript, is_question, word_count
 from .dialogue import read_cells
-from .layout import reads_as_speech
-from .lines import LONGEST_NAME
-from .roles import Role, role_of
+from .labels import ID_NAMES
+from .roles import LONGEST_NAME, Role, reads_as_speech, role_of
 from .tables import Row, Table
 from .times import TimeColumn, span_in, time_columns, time_kind
-from .vocabulary import entries, has_word, keys
+from .vocabulary import entries, has_word, is_first_person, keys, names_a_scale
 
 _ROLES = (Role.PARTICIPANT, Role.INTERVIEWER)
 # As in `text_length`, these say something about a text.
 _ABOUT_A_TEXT = {"id", "length", "len", "count", "language", "lang", "source", "type", "date", "timestamp", "complete"}
-# Qualtrics writes this for a question that somebody skipped.
-SEEN_BUT_UNANSWERED = "-99"
+_WORD = re.compile(r"[^\W\d_]{3}|[^\0-\u2e7f]")
+_CODE = re.compile(r"[!-~]*[\d@/\\_][!-~]*")
 _FILE_NAME = re.compile(r"\[document\]|[^\n.?!]{1,200}\.(txt|docx?|vtt|srt|json|pdf|wav|mp3|m4a|mp4)", re.IGNORECASE)
 
 
@@ -60,8 +62,8 @@ def find_speaker_column(
     values: list[set[str]] = [set() for _ in table.header]
     for rows in (rows for rows in interviews if len(rows) > 1):
         for column, varying in enumerate(values):
-            if len(own := {row.worded(column) for row in rows} - {""}) > 1:
-                varying |= own
+            if len(cells := {row.worded(column) for row in rows} - {""}) > 1:
+                varying |= cells
     by_role = [
         column
         for column, varying in enumerate(values)
@@ -69,7 +71,7 @@ def find_speaker_column(
         and not any(map(may_be_speech, varying))
         and sum(role_of(value) in _ROLES for value in varying) >= max(1, len(varying) / 2)
     ]
-    named = [own for own in map(table.find, entries("speaker_columns")) if own is not None]
+    named = [column for column in map(table.find, entries("speaker_columns")) if column is not None]
     named = [column for column in named if values[column] or "speaker" in key(table.header[column])]
     by_questions = (
         column for column in range(len(values)) if column not in texts and _divides_questions(interviews, column, texts)
@@ -137,7 +139,12 @@ class TranscriptColumns:
         texts = texts or [table.require(*entries("text_columns"), remedy="Name it with --text-columns.")]
         return cls.of(table, texts, speaker, _times(table, [*texts, speaker]))
 
+    @property
+    def used(self) -> set[int | None]:
+        return {*self.texts, self.speaker, *(column.index for column in self.times.values())}
+
     def cues(self, rows: Sequence[Row]) -> list[Cue]:
+        limits.check_lines(rows[0].place.rpartition(", ")[0] if rows else "", len(rows))
         cues = []
         for row in rows:
             speaker = "" if is_blank(row[self.speaker]) else row.worded(self.speaker)
@@ -147,7 +154,7 @@ class TranscriptColumns:
             # A spreadsheet saves speaker 1 as 1.0.
             speaker = re.sub(r"(?<=\d)\.0$", "", speaker).rstrip(":： ")
             span = self._span(row)
-            cells = {column: "" if row[column] == SEEN_BUT_UNANSWERED else row[column] for column in self.texts}
+            cells = {column: said_in(row[column]) for column in self.texts}
             cues += [Cue(cells[column], name or speaker, *span, place) for column, name in self.texts.items()]
         return _in_seconds(cues)
 
@@ -156,8 +163,8 @@ class TranscriptColumns:
             return math.nan, math.nan
         both = span_in(row[self.times["start"].index])
         read = {
-            kind: own.read(row[own.index], row.place)
-            for kind, own in self.times.items()
+            kind: column.read(row[column.index], row.place)
+            for kind, column in self.times.items()
             if kind != "time" and not (both and kind == "start")
         }
         start, end = both or (read["start"], math.nan)
@@ -198,11 +205,35 @@ def _in_seconds(cues: list[Cue]) -> list[Cue]:
     return cues
 
 
+def unread_words(table: Table, rows: Sequence[Row], column: int) -> Iterator[Aside]:
+    """They may be a clinician's notes or the participant's answers. Names, addresses and codes are not copied."""
+    name, parts = table.header[column], name_parts(table.header[column])
+    question = "".join(table.descriptions[column : column + 1]) or name
+    is_detail = len(parts) <= 4 and not keys("details").isdisjoint(parts)
+    for cell in dict.fromkeys(said_in(row.worded(column)) for row in rows):
+        is_said = is_first_person(cell) or (word_count(cell) > 2 and reads_as_speech(cell))
+        if _WORD.search(cell) and not _CODE.fullmatch(cell) and (is_said or not is_detail):
+            yield Aside(cell, "column", f"column {name or column + 1}", question if word_count(question) > 2 else "")
+
+
+def _check_one_interview(table: Table) -> None:
+    """In a dialogue, a column of ids may only count the rows."""
+    ids = [cell for row in table.rows if (cell := row[table.find(*ID_NAMES)])]
+    is_dialogue = "start" in time_columns(table.header) or table.find(*entries("speaker_columns")) is not None
+    is_counter = len(set(ids)) == len(ids) and is_dialogue and not any(map(names_a_scale, table.header))
+    if len(set(ids)) > 1 and not is_counter:
+        raise SeveralInterviews(
+            f"{table.name} holds the rows of {len(set(ids))} ids. Read them all with dsg screen, or give each "
+            "interview a file."
+        )
+
+
 def read_rows(table: Table, transcript: Transcript, options: ReadOptions) -> None:
+    _check_one_interview(table)
     columns = TranscriptColumns.find(table, options)
+    transcript.put_aside("header", " ".join(table.title), "above the table")
     read_cells(columns.cues(table.rows), transcript, options)
-    used = {*columns.texts, columns.speaker, *(own.index for own in columns.times.values())}
-    for column in range(len(table.header)):
-        if column not in used and _holds_words(table, column):
-            transcript.put_aside("other columns", " ".join(row[column] for row in table.rows))
-    transcript.put_aside("header", " ".join(table.title))
+    for column in sorted(set(range(len(table.header))) - columns.used):
+        for aside in unread_words(table, table.rows, column):
+            transcript.set_aside.append(aside)
+            transcript.words_set_aside["other columns"] += word_count(aside.text)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from modeling_dsg.errors import DsgError
-
+from .. import limits
+from ..attribution import SeveralInterviews
 from ..options import ReadOptions
 from ..record import Interview
 from .cells import key
@@ -12,6 +12,7 @@ from .cues import Cue, Transcript
 from .dialogue import read_text
 from .files import File
 from .formats import check_format
+from .labels import ID_NAMES
 from .rttm import add_speakers
 from .segments import parse_json, segment_table
 from .subtitles import has_cues, read_subtitles
@@ -36,11 +37,14 @@ def read_transcript(file: File, options: ReadOptions, speaker_turns: Sequence[Cu
 
 def read_cues(file: File, options: ReadOptions) -> Transcript:
     check_format(file)
+    if file.suffix != ".json":
+        # Before any parsing. A subtitle takes four lines.
+        limits.check_lines(file.name, file.content.count(b"\n"), 4 * limits.LINES)
     transcript = Transcript(file.name)
     named = {key(name) for name in (*options.text_columns, options.speaker_column) if name}
 
     def recognises(name: str) -> bool:
-        return key(name) in named or is_transcript_column(name)
+        return key(name) in named or is_transcript_column(name) or key(name) in map(key, ID_NAMES)
 
     if file.suffix in TABLE_SUFFIXES:
         read_rows(read_table(file, recognises, "a text column", options.sheet), transcript, options)
@@ -51,8 +55,8 @@ def read_cues(file: File, options: ReadOptions) -> Transcript:
         read_rows(segment_table(parse_json(text, file.name), file.name), transcript, options)
     elif file.suffix in SUBTITLE_SUFFIXES or has_cues(text):
         read_subtitles(text, transcript, options)
-    elif _has_table_header(text, named):
-        read_rows(read_table(File(file.name, text.encode()), recognises, "a text column"), transcript, options)
+    elif not options.layout and _has_table_header(text, named):
+        read_rows(read_table(File(file.name, text.encode(), "utf-8"), recognises, "a text column"), transcript, options)
     else:
         read_text(text, transcript, options)
     return transcript
@@ -75,8 +79,8 @@ def _in_spoken_order(cues: list[Cue], place: str) -> list[Cue]:
         return sorted(cues, key=lambda cue: cue.start)
     for before, cue, after in zip(timed, timed[1:], timed[2:], strict=False):
         if max(cue.start, after.start) < min(before.start / 2, before.start - 60):
-            raise DsgError(
-                f"{place}: the times start again after {before.start:g} s. Put each interview in its own file, "
+            raise SeveralInterviews(
+                f"{place}: the times start again after {before.start:g} s. Give each interview a file, "
                 "or prepare this file as a table with an id column."
             )
     return cues

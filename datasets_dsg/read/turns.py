@@ -1,18 +1,19 @@
 """A transcript's cues become the participant's turns, and names become roles."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from modeling_dsg.errors import DsgError
 
 from .. import limits
 from ..attribution import Attribution, listed_reasons
 from ..options import ReadOptions
-from ..record import Interview, Turn, checked_turns
+from ..record import Aside, Interview, Turn, checked_turns
 from .cues import Cue, Transcript, join_texts, word_count
-from .roles import identity
+from .roles import identity, reads_as_speech, role_of
 from .speakers import assign_roles, speakers_of
 from .times import check_duration, repair_times
 
@@ -26,41 +27,46 @@ def to_interview(transcript: Transcript, options: ReadOptions, merge: bool = Tru
     check_duration(max(times, default=0), transcript.name)
     if (count := len({cue.speaker for cue in transcript.cues})) > limits.SPEAKERS:
         raise DsgError(f"{transcript.name} has {count:,} speakers. Check that it is one interview's transcript.")
+    limits.check_lines(transcript.name, len(transcript.cues))
     transcript.cues = repair_times(_sharing_time(transcript.cues), transcript.repairs)
     if not any(cue.text for cue in transcript.cues):
         checked_turns([], transcript.name)
     cues, participant = assign_roles(transcript, options)
     turns = checked_turns(_turns(cues, participant, merge), transcript.name)
-    speakers = tuple(replace(own, is_participant=identity(own.name) in participant) for own in speakers_of(cues))
-    set_aside = dict(transcript.set_aside)
-    repairs = transcript.repairs + ([f"set aside: {listed_reasons(set_aside)}"] if set_aside else [])
-    return Interview(turns, repairs=repairs, attribution=Attribution(speakers, set_aside))
+    speakers = tuple(replace(one, is_participant=identity(one.name) in participant) for one in speakers_of(cues))
+    counts = dict(transcript.words_set_aside)
+    repairs = transcript.repairs + ([f"set aside: {listed_reasons(counts)}"] if counts else [])
+    names = [one.name for one in speakers if identity(one.name) not in transcript.doubtful]
+    set_aside = without_names(transcript.set_aside, names)
+    return Interview(turns, repairs=repairs, set_aside=set_aside, attribution=Attribution(speakers, counts))
+
+
+def without_names(asides: Sequence[Aside], names: Iterable[str]) -> list[Aside]:
+    """A header or a tool's line may repeat the speakers' labels, which no dataset holds."""
+    words = {word for name in names if not role_of(name) for word in re.findall(r"\w{2,}", name)}
+    spelt = "|".join(word for word in sorted(words, key=len, reverse=True) if not reads_as_speech(word)) or "(?!)"
+    name = re.compile(rf"(?<![A-Za-z])(?:{spelt})(?: (?:{spelt}))*(?![A-Za-z])")
+    return [
+        replace(aside, text=name.sub("[name]", aside.text), where=name.sub("[name]", aside.where)) for aside in asides
+    ]
 
 
 def _sharing_time(cues: Sequence[Cue]) -> list[Cue]:
-    """Speakers who share one cue's time divide it by their words."""
-    groups: list[list[Cue]] = []
-    for cue in cues:
-        first = groups[-1][0] if groups else Cue("")
-        is_same = (cue.start, cue.end, cue.place) == (first.start, first.end, first.place)
-        if first.end > first.start and (is_same or math.isnan(cue.start)) and cue.place == first.place != "":
-            groups[-1].append(cue)
-        else:
-            groups.append([cue])
+    """Speakers who share one subtitle or row divide its time by their words."""
     shared = []
-    for first, *others in groups:
-        if not others:
-            shared.append(first)
+    for place, (first, *others) in groupby(cues, lambda cue: cue.place):
+        is_one_time = all(math.isnan(cue.start) or (cue.start, cue.end) == (first.start, first.end) for cue in others)
+        if not (others and place and is_one_time and first.end > first.start):
+            shared += [first, *others]
             continue
-        start, words = first.start, [max(1, word_count(cue.text)) if cue.text else 0 for cue in (first, *others)]
-        pace = (first.end - first.start) / max(1, sum(words))
-        for cue, count in zip((first, *others), words, strict=True):
-            shared.append(replace(cue, start=start, end=(start := round(start + count * pace, 6))))
+        words = [0, *accumulate(max(1, word_count(cue.text)) if cue.text else 0 for cue in (first, *others))]
+        times = [round(first.start + (first.end - first.start) * count / max(1, words[-1]), 6) for count in words]
+        shared += [replace(cue, start=times[n], end=times[n + 1]) for n, cue in enumerate((first, *others))]
     return shared
 
 
 def _turns(cues: Sequence[Cue], participant: set[str], merge: bool) -> list[Turn]:
-    runs = [(own, list(run)) for own, run in groupby(cues, lambda cue: identity(cue.speaker) in participant)]
+    runs = [(side, list(run)) for side, run in groupby(cues, lambda cue: identity(cue.speaker) in participant)]
     is_named = any(cue.speaker for cue in cues)
     turns, question = [], ""
     for is_participant, run in runs:

@@ -51,5 +51,9 @@ def has_word(text: str, *topics: str) -> bool:
     return not words.isdisjoint(words_of(text)) or (not text.isascii() and any(entry in text for entry in unspaced))
 
 
+def is_first_person(text: str) -> bool:
+    return has_word(text, "first_person")
+
+
 def names_a_scale(text: str) -> bool:
     return bool(_SCALE.search(text))

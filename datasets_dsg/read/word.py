@@ -1,6 +1,7 @@
 """A Word document's text, as it reads with its tracked changes accepted."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,11 +15,12 @@ from .files import File, tidy
 _BODY = "word/document.xml"
 # Properties, deleted and moved text, and the second copy of a text box.
 _NOT_READ = {"pPr", "rPr", "del", "moveFrom", "Fallback"}
+_HEADING_STYLE = re.compile(r"(?:Heading|berschrift|Titre|Ttulo|Kop)\d|(?:Sub)?[Tt]itle")
 _CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 
 
 def document_text(file: File) -> str:
-    """A line for each paragraph, and for each row of a table, with tabs between its cells."""
+    """A line for each paragraph, and for each row of a table, with tabs between its cells. A heading begins with #."""
     try:
         with zipfile.ZipFile(io.BytesIO(file.content)) as archive:
             limits.check_size(f"{file.name}, unpacked,", archive.getinfo(_BODY).file_size, limits.DOCUMENT_BYTES)
@@ -33,12 +35,17 @@ def _tag(element: ElementTree.Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
+def _is_heading(element: ElementTree.Element) -> bool:
+    styles = (name for style in element.findall("{*}pPr/{*}pStyle") for name in style.attrib.values())
+    return any(map(_HEADING_STYLE.fullmatch, styles)) and any(element.itertext())
+
+
 def _pieces(element: ElementTree.Element) -> Iterator[str]:
     tag = _tag(element)
     if tag == "tr" and len(cells := [child for child in element if _tag(child) in ("tc", "sdt")]) > 1:
         yield "\t".join(" ".join("".join(_pieces(cell)).split()) for cell in cells) + "\n"
     elif tag not in _NOT_READ:
-        yield (element.text or "") if tag == "t" else _CHARACTERS.get(tag, "")
+        yield (element.text or "") if tag == "t" else "# " if _is_heading(element) else _CHARACTERS.get(tag, "")
         for child in element:
             yield from _pieces(child)
         yield "\n" if tag == "p" else ""

@@ -51,7 +51,7 @@ def test_each_corpus_runs_and_opens_with_its_official_splits(runs):
 
 def test_cmdc_averages_its_official_folds(runs):
     rows = pd.read_csv(runs / "cmdc/predictions.csv")
-    tested = {fold: sorted(own.id) for fold, own in rows.groupby("fold")}
+    tested = {fold: sorted(one.id) for fold, one in rows.groupby("fold")}
     assert tested[1] == ["HC41", "HC49", "MDD21"] and tested[5] == ["HC41", "MDD20", "MDD21"]
     by_fold = (rows.prediction - rows.score).abs().groupby(rows.fold).mean()
     assert json.loads((runs / "cmdc/metrics.json").read_text())["metrics"]["mae"]["value"] == pytest.approx(

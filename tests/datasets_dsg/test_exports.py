@@ -19,6 +19,7 @@ CASES = json.loads((EXPORTS / "cases.json").read_bytes())
 REFUSED = {
     *("zoom_captions_clock", "whisperx_missing_speaker.json", "psychologist_client.txt", "interview.cha"),
     *("smile_arff.csv", "nhanes_codes.csv", "smile_python_two_files.csv", "total_999.csv", "openface_two_faces.csv"),
+    *("unknown_speaker_line.txt", "form_without_id.csv"),
 }
 
 
@@ -43,6 +44,7 @@ def reading_of(case, folder):
     questions = " ".join(turn.question for turn in interview.turns)
     return {
         "turns": interview.texts,
+        "questions": [turn.question for turn in interview.turns],
         "starts": [turn.start for turn in interview.turns],
         "ends": [turn.end for turn in interview.turns],
         "audio_means": [step[0] for step in interview.audio.values],
@@ -59,7 +61,7 @@ def test_an_export_is_read_right_or_refused_by_its_cause(case, tmp_path):
         with pytest.raises(DsgError) as refusal:
             reading_of(case, tmp_path)
         message = str(refusal.value).replace(str(EXPORTS / case["file"]), "").replace(str(tmp_path), "")
-        assert all(words in message for words in cause)
+        assert all(words.casefold() in message.casefold() for words in cause)
     else:
         reading = reading_of(case, tmp_path)
         assert {name: reading[name] for name in right} == right

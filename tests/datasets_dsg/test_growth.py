@@ -21,7 +21,7 @@ CUE = "00:01.000 --> 00:02.000\n"
 TRANSCRIPTS = {
     "one speaker's lines.txt": lambda n: "Interviewer: Well?\n" + "Participant: and so on\n" * n,
     "one turn's lines.txt": lambda n: "Interviewer: Well?\nParticipant: So\n" + "and so on\n" * n,
-    "a label a line.txt": lambda n: "".join(f"Name{own}: hello\n" for own in range(n)),
+    "a label a line.txt": lambda n: "".join(f"Name{index}: hello\n" for index in range(n)),
     "colons.txt": lambda n: "Interviewer: Well?\nParticipant: " + "So. Then: " * n,
     "capitals.txt": lambda n: ("A" * 70 + " b: " + "A" * 70 + " b\n") * (n // 10),
     "spaces.txt": lambda n: "Participant: a" + " " * 20 * n + "b",
@@ -29,15 +29,15 @@ TRANSCRIPTS = {
     "dashes.txt": lambda n: "- > " * 10 * n,
     "tags.vtt": lambda n: f"WEBVTT\n\n{CUE}Participant: " + "<v <" * 5 * n,
     "rolling.vtt": lambda n: "WEBVTT\n\n" + f"{CUE}Participant: again\n\n" * (n // 2),
-    "keys.json": lambda n: json.dumps([{"speaker": "patient", "text": "hi", f"k{own}": 1} for own in range(n)]),
+    "keys.json": lambda n: json.dumps([{"speaker": "patient", "text": "hi", f"k{index}": 1} for index in range(n)]),
 }
 TABLES = {
     "digits.csv": lambda n: f"id,phq8,text\na,{'1' * 20 * n}x,hi",
     "keys.jsonl": lambda n: "\n".join(
-        json.dumps({"id": own, "phq8": 1, "text": "hi", f"k{own}": 1}) for own in range(n)
+        json.dumps({"id": index, "phq8": 1, "text": "hi", f"k{index}": 1}) for index in range(n)
     ),
-    "columns.csv": lambda n: "id,phq8,text," + ",".join(f"c{own}" for own in range(n)) + "\na,1,hi",
-    "people.csv": lambda n: "id,visit,phq8,text\n" + "".join(f"{own // 2},{own % 2},1,hi\n" for own in range(n)),
+    "columns.csv": lambda n: "id,phq8,text," + ",".join(f"c{index}" for index in range(n)) + "\na,1,hi",
+    "people.csv": lambda n: "id,visit,phq8,text\n" + "".join(f"{index // 2},{index % 2},1,hi\n" for index in range(n)),
 }
 
 
@@ -84,3 +84,14 @@ def test_a_small_word_document_that_unpacks_past_the_limit_is_refused():
         archive.writestr("word/document.xml", b" " * 70_000_000)
     with pytest.raises(DsgError, match="unpacked, holds"):
         read_transcript(File("a.docx", content.getvalue()), ReadOptions())
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.vtt", "a.csv"])
+def test_300_000_turns_are_refused_at_once(name):
+    turn = {"a.txt": "{0}: hi\n", "a.vtt": f"{CUE}{{0}}: hi\n\n", "a.csv": "{0},hi\n"}[name]
+    header = "speaker,text\n" if name == "a.csv" else ""
+    file = File(name, (header + (turn.format("Doctor") + turn.format("Patient")) * 150_000).encode())
+    started = time.process_time()
+    with pytest.raises(DsgError, match="limit"):
+        read_transcript(file, ReadOptions())
+    assert time.process_time() - started < 4

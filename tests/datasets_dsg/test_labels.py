@@ -5,8 +5,10 @@ import json
 import pandas as pd
 import pyreadstat
 import pytest
+from datasets import ClassLabel, Dataset, DatasetDict
 
 from datasets_dsg import TableBuilder
+from datasets_dsg.corpora.visits import in_order
 from modeling_dsg import DsgError
 from modeling_dsg.scales import get_scale
 from tests.support.helpers import write
@@ -29,7 +31,7 @@ def build(tmp_path):
 
 
 def column(rows, name):
-    return {own: row[name] for own, row in rows.items()}
+    return {interview: row[name] for interview, row in rows.items()}
 
 
 def numbered(form, count):
@@ -52,7 +54,7 @@ def numbered(form, count):
     ],
 )
 def test_which_columns_are_the_phqs_items(header, cells, scale, score, build):
-    row = build(f"id,text,{header}\na,hi{',1' * 8},{cells}")["a"]
+    row = build(f"id,text,{header}\na,hi{',1' * 8},{cells}", items_from=0)["a"]
     assert (row["scale"], row["score"]) == (scale, score)
 
 
@@ -67,7 +69,8 @@ def test_an_unrecognised_ninth_item_does_not_make_a_phq8(header, build):
 
 
 def test_a_phq8_can_be_taken_from_nine_items(build):
-    assert build(f"id,text,{numbered('phq_{n}', 9)},phq_total\na,hi{',1' * 9},9", scale="phq8")["a"]["score"] == 8
+    table = f"id,text,{numbered('phq_{n}', 9)},phq_total\na,hi{',1' * 9},9"
+    assert build(table, scale="phq8", items_from=0)["a"]["score"] == 8
 
 
 @pytest.mark.parametrize("options", [{}, {"score_column": "phq8_total"}])
@@ -96,7 +99,7 @@ def test_labels_on_any_built_in_scale(scale, header, cells, score, build):
     assert (row["scale"], row["score"]) == (scale, score)
 
 
-def test_labels_on_a_scale_of_ones_own(build, tmp_path):
+def test_labels_on_a_scale_from_a_file(build, tmp_path):
     scale = write(tmp_path / "k10.toml", "range = [10, 50]\ncutoff = 20\n[bands]\nlow = 10\nhigh = 20")
     row = build("id,text,k10\na,hi,44", scale=str(scale))["a"]
     assert (row["score"], get_scale(row["scale"]).cutoff) == (44, 20)
@@ -122,7 +125,8 @@ REDCAP = """mood_id,redcap_event_name,redcap_repeat_instrument,redcap_repeat_ins
 def test_each_redcap_event_is_a_visit_of_one_person(build, tmp_path):
     rows = build(REDCAP)
     assert {
-        name: [row[own] for own in ("person", "visit_number", "gender", "score", "text")] for name, row in rows.items()
+        name: [row[field] for field in ("person", "visit_number", "gender", "score", "text")]
+        for name, row in rows.items()
     } == {
         "1_week_0_arm_1": ["1", 1, "female", 21, ["Low."]],
         "1_final_arm_1": ["1", 2, "female", 4, ["Better."]],
@@ -146,7 +150,7 @@ def test_a_repeating_questionnaire_gives_visits(build):
     "visits",
     [("2", "10"), ("week 2", "week 10"), ("2026-01-31", "2026-02-01"), ("baseline", "follow-up"), ("pre", "post")],
 )
-def test_visits_are_numbered_in_their_own_order(visits, build):
+def test_visits_are_numbered_in_their_order(visits, build):
     rows = build(f"id,when,phq8,text\na,{visits[1]},1,Later.\na,{visits[0]},2,First.", visit_column="when")
     assert {row["text"][0]: row["visit_number"] for row in rows.values()} == {"First.": 1, "Later.": 2}
 
@@ -179,8 +183,7 @@ def test_a_missing_person_is_nobody(build):
         ("id,phq8,is_client,text\na,3,0,Hopeless?\na,3,1,No.", "The speakers are '0'"),
         (f"id,text,{numbered('phq9_{n}', 8)},phq9_total\na,hi{',1' * 8},8", "PHQ-9 total but only eight items"),
         ("id,phq8,text\na,1,007.docx", "names files"),
-        ('id,phq8,text\na,1,"Fine\nb,2,Low\nc,3,He is 5ft 2"', "row 2: a quotation mark is not closed"),
-        (f"ResponseId,text,{numbered('phq8_{n}', 8)}\nR_1,hi{',1' * 8}", "codes the answers 1 to 4"),
+        (f"ResponseId,text,{numbered('phq8_{n}', 8)}\nR_1,hi{',1' * 8}", "codes the answers 0 to 3 or 1 to 4"),
         (f"id,text,{numbered('phq8_{n}_pre', 8)},{numbered('phq8_{n}_post', 8)}\na,hi{',1' * 16}", "--item-columns"),
     ],
 )
@@ -284,3 +287,97 @@ def test_no_message_repeats_somebodys_words(content, build):
     with pytest.raises(DsgError) as refusal:
         build(content)
     assert "die" not in str(refusal.value)
+
+
+def coded(*rows, total=False):
+    header = f"id,text,{numbered('phq8_{n}', 8)}" + ",phq8" * total
+    return "\n".join([header, *(f"{name},hi,{cells}" for name, cells in zip("abc", rows, strict=False))])
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "score"),
+    [
+        (coded("1,1,1,1,1,1,1,2", "0,0,0,0,0,0,0,0"), {}, 9),
+        (coded("1,1,1,1,1,1,1,2", "1,1,1,1,1,1,1,4"), {}, 1),
+        (coded("1,1,1,1,1,1,1,2"), {"items_from": 1}, 1),
+        (coded("1,1,1,1,1,1,1,2"), {"items_from": 0}, 9),
+        (coded("1,1,1,1,1,1,1,2,1", total=True), {}, 1),
+        (coded("1,1,1,1,1,1,1,Several days (2)"), {}, 1),
+        (coded("A1,A1,A1,A1,A1,A1,A2,A4"), {}, 4),
+        (coded("0 - Nunca," * 7 + "2 - Muitas vezes"), {}, 2),
+        (coded("Überhaupt nicht," * 7 + "Beinahe jeden Tag"), {}, 3),
+        (coded("0,0,0,0,0,0,0,-9"), {}, None),
+        (coded("Not at all," * 7 + "Prefer not to say"), {}, None),
+    ],
+)
+def test_one_rule_reads_a_questionnaires_codes(table, options, score, build):
+    assert build(table, **options)["a"]["score"] == score
+
+
+@pytest.mark.parametrize("rows", [["1,1,1,1,1,2,2,3"], ["0,1,1,1,1,1,1,1", "1,1,1,1,1,1,1,4"]])
+def test_a_coding_that_does_not_show_is_asked_about_and_the_words_stay_readable(rows, build, tmp_path):
+    with pytest.raises(DsgError, match=r"0 to 3 or 1 to 4.*--items-from"):
+        build(coded(*rows), item_columns=numbered("phq8_{n}", 8).split(","))
+    assert all(entry.fault and entry.read for entry in TableBuilder(tmp_path / "table.csv").list_contents().entries)
+
+
+def test_value_labels_give_the_points_whatever_their_codes(build, tmp_path):
+    items = numbered("phq8_{n}", 8).split(",")
+    answers = {1: "Nearly every day", 2: "More than half the days", 3: "Several days", 4: "Not at all", 9: "Refused"}
+    frame = pd.DataFrame({"id": ["a", "b"], "text": "hi"} | dict.fromkeys(items, (3, 9)))
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels=dict.fromkeys(items, answers))
+    assert column(build(None, "a.sav"), "score") == {"a": 8, "b": None}
+
+
+def test_a_number_such_as_12_is_no_ninth_item(build):
+    assert build(f"id,text,{numbered('phq_{n}', 8)},days_hurt\na,hi{',0' * 8},12")["a"]["scale"] == "phq8"
+
+
+def test_columns_of_answers_under_other_names_are_offered(build):
+    names = numbered("G01Q0{n}", 8)
+    with pytest.raises(DsgError, match=f"--item-columns .*{names.replace(',', ' ')}"):
+        build(f"id,text,{names}\na,hi{',Several days' * 8}", scale="phq8")
+
+
+def test_surveymonkeys_second_row_is_nobody(build):
+    grid = ",".join(QUESTIONS)
+    table = (
+        f"Respondent ID,Your week?,How often?{',' * 7}\n,Open-Ended Response,{grid}\n1180,Slow.{',Several days' * 8}"
+    )
+    assert column(build(table, text_columns=["Your week?"]), "score") == {"1180": 8}
+
+
+def test_a_row_without_an_id_stops_nobody_else(build):
+    assert list(build("id,phq8,text\na,3,hi\n,4,ho", exclude=["row-3"])) == ["a"]
+
+
+def test_a_saved_dataset_keeps_its_splits_and_class_names(build, tmp_path):
+    def split(name):
+        rows = Dataset.from_dict({"id": [name], "phq8": [3], "gender": [1], "text": [["Low.", "Tired."]]})
+        return rows.cast_column("gender", ClassLabel(names=["male", "female"]))
+
+    DatasetDict(train=split("a"), test=split("b")).save_to_disk(tmp_path / "saved")
+    row = build(None, "saved")["b"]
+    assert (row["split"], row["gender"], row["text"]) == ("test", "female", ["Low.", "Tired."])
+
+
+def test_a_valid_csv_is_read_as_it_stands(build, caplog):
+    assert build('id,phq8,text\na,1,"睡不好\n很累,没胃口"')["a"]["text"] == ["睡不好\n很累,没胃口"] and not caplog.text
+    assert list(build('id,phq8,text\na,1,"Fine\nb,2,Low\nc,3,He is 5ft 2"')) == ["a"]
+    assert "lines that look like rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [
+        ["baseline", "week 4", "week 12"],
+        ["screening", "baseline", "week_6", "month_3", "month_12", "final"],
+        ["pre", "mid", "post", "follow-up"],
+        ["baseline_arm_1", "6 week follow-up", "3 months"],
+        ["T1", "T2", "T10"],
+        ["基线", "第4周", "3个月"],
+    ],
+)
+def test_visits_are_put_in_order_by_their_names(visits):
+    for given in (visits[::-1], sorted(visits)):
+        assert [given[index] for index in in_order(given)] == visits

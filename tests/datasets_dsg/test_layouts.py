@@ -1,228 +1,26 @@
-"""Random dialogues, written as each tool writes them, give back every word with its speaker."""
+"""Each layout gives back every word with its speaker, and a user can add one."""
 
-import csv
-import html
-import io
-import json
-import random
 from collections import Counter
 
-import docx
 import pytest
 
-from datasets_dsg import ReadOptions
+from datasets_dsg import ReadOptions, StudyBuilder, read_interview
+from datasets_dsg.attribution import UnclearSpeakers
 from datasets_dsg.read.cues import word_count
 from datasets_dsg.read.files import File
+from datasets_dsg.read.layouts import LAYOUTS
+from datasets_dsg.read.lines import find_cast, split_lines
 from datasets_dsg.read.transcripts import read_transcript
+from modeling_dsg import DsgError
+from tests.support.helpers import write
+from tests.support.transcripts import SAMPLE_READERS, WRITERS, dialogue
 
-NAMES = [
-    *("Orla Finch", "Research assistant", "Orla's iPad", "2041", "014B", "teo marsh (he/him)", "Marsh, Ruth", "Bo"),
-    *("Dr. Ann O'Neil-Ruiz", "SPEAKER_01", "José Ñúñez", "王小明", "iPhone", "+44 7700 900123", "j.doe@uni.example"),
-    *("Assoc. Prof. Finch", "🌸 Ann", "Me", "my iPad", "The clinic"),
-    *("Мария", "So Young", "Study iPad", "Zoom user", "van der Berg", "Emily", "Clinic room 2", "A.K.", "Will"),
-]
-SENTENCES = [
-    *("I sleep badly.", "Yes.", "No", "Honestly: I wish I were dead.", "The thing is: it never stops.", "Okay"),
-    *("I wake at 3:30.", "3:30 most nights.", 'She said "rest".', "3 < 4 & so on.", "It's 50/50, I'd say."),
-    *("I told the doctor: leave it.", "Well - it varies.", "我跟妈妈说：我不想活了。", "Two things: sleep and food."),
-    *("(I mean it.)", "See https://example.org/a for that.", "My PHQ was high, I think.", "I left the meeting."),
-    *("About 12.", "[laughs] Not really.", "What else is there?", "Note that I tried.", "Tired, tired, tired…"),
-]
+UNKNOWN_LAYOUT = "Ann>> How do you sleep?\nBo>> Badly.\nAnn>> Since when?\nBo>> Since May."
 
 
-def clock(seconds, mark="."):
-    return f"00:{int(seconds // 60):02}:{seconds % 60:06.3f}".replace(".", mark)
-
-
-def short(seconds):
-    return f"{seconds // 60}:{seconds % 60:02}"
-
-
-def lines(form, between="\n", before="", after="", inside=" "):
-    def write(turns):
-        blocks = [
-            form.format(
-                n=n,
-                who=who,
-                text=inside.join(said),
-                escaped=html.escape(inside.join(said), quote=False),
-                start=clock(at),
-                end=clock(at + 4),
-                comma_start=clock(at, ","),
-                comma_end=clock(at + 4, ","),
-                short=short(at),
-                long=clock(at)[:8],
-                long_end=clock(at + 4)[:8],
-            )
-            for n, (at, who, said) in enumerate(turns, 1)
-        ]
-        return (before + between.join(blocks) + after).encode()
-
-    return write
-
-
-def word(write):
-    def document(turns):
-        made = docx.Document()
-        for paragraph in write(turns).decode().split("\n\n"):
-            made.add_paragraph(paragraph)
-        made.save(content := io.BytesIO())
-        return content.getvalue()
-
-    return document
-
-
-def word_table(turns):
-    made = docx.Document()
-    made.add_heading("Interview 7")
-    table = made.add_table(0, 3)
-    for row in [("Time", "Speaker", "Text"), *((short(at), who, " ".join(said)) for at, who, said in turns)]:
-        for cell, text in zip(table.add_row().cells, row, strict=True):
-            cell.text = text
-    made.save(content := io.BytesIO())
-    return content.getvalue()
-
-
-def table(header, cells, delimiter=","):
-    def write(turns):
-        csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(
-            [header, *(cells(at, who, " ".join(said)) for at, who, said in turns)]
-        )
-        return text.getvalue().encode()
-
-    return write
-
-
-def objects(wrap, segment):
-    return lambda turns: json.dumps(wrap([segment(at, who, " ".join(said)) for at, who, said in turns])).encode()
-
-
-TEAMS_HEADER = (
-    "Intake-20260302_1000-Meeting Recording\nMarch 2, 2026, 10:00AM\n31m 5s\n\nOrla started transcription\n\n"
-)
-MEET_HEADER = "Intake (2026-03-02 10:00 GMT) - Transcript\n\nAttendees\n\nOrla Finch, Teo\n\nTranscript\n\n"
-MEET_FOOTER = (
-    "\n\nMeeting ended after 00:31:05 👋\n\nThis editable transcript was computer generated and might contain errors."
-)
-OTTER_HEADER = "Intake\n\nMon, Mar 02, 2026 10:00AM • 31:05\n\nSUMMARY KEYWORDS\nsleep, work\n\nSPEAKERS\nOrla, Teo\n\n"
-VTT = "WEBVTT\n\n"
-# Each with whether it has the turns' starts.
-LAYOUTS = {
-    "typed.txt": (lines("{who}: {text}"), False),
-    "wrapped.txt": (lines("{who}: {text}", "\n\n", inside="\n"), False),
-    "below.txt": (lines("{who}:\n{text}", "\n\n"), False),
-    "headed.txt": (lines("{who}: {text}", before="ID: 14\nPHQ-9: 17\n\n", after="\n\nNotes: flat affect."), False),
-    "numbered.txt": (lines("{n}\t{who}: {text}"), False),
-    "tabbed.txt": (lines("{who}\t{text}"), False),
-    "f4.txt": (lines("{who}: {text} #{long_end}-0#", "\n\n"), False),
-    "otter.txt": (lines("{who}  {short}  \n{text}", "\n\n", after="\n\nTranscribed by https://otter.ai"), True),
-    "rev.txt": (lines("{who} ({short}):\n{text}", "\n\n"), True),
-    "rev-ai.txt": (lines("{who}    {long}    {text}"), True),
-    "temi.txt": (lines("{who}: {long}\n{text}", "\n\n"), True),
-    "trint.txt": (lines("{who} [{long}] {text}", "\n\n"), True),
-    "stamped.txt": (lines("[{long}] {who}: {text}"), True),
-    "descript.md": (lines("[{long}] **{who}:** {text}", "\n\n", "# Intake\n\n"), True),
-    "zoom-captions.txt": (lines("[{who}] {long}\n{text}", "\n\n"), True),
-    "fathom.txt": (lines("{short} - {who}\n  {text}", "\n\n"), True),
-    "fireflies.txt": (lines("{who}\n{short}\n{text}", "\n\n"), True),
-    "console.txt": (lines("[{start} --> {end}]  ({who}) {text}"), True),
-    "teams.docx": (
-        word(lines("\n{who}   {short}\n{text}", "\n\n", TEAMS_HEADER, "\n\nOrla stopped transcription", "\n")),
-        True,
-    ),
-    "teams-2021.docx": (word(lines("{start} --> {end}\n{who}\n{text}", "\n\n")), True),
-    "meet.docx": (word(lines("{who}: {text}", "\n\n", MEET_HEADER, MEET_FOOTER)), False),
-    "otter.docx": (word(lines("{who}  {short}\n\n{text}", "\n\n", OTTER_HEADER)), True),
-    "dictation.docx": (
-        word(lines("{long} {who}\n\n{text}", "\n\n", "Audio file\n\nintake.m4a\n\nTranscript\n\n")),
-        True,
-    ),
-    "table.docx": (word_table, True),
-    "zoom.vtt": (lines("{n}\n{start} --> {end}\n{who}: {text}", "\n\n", VTT), True),
-    "teams.vtt": (lines("3f2a-9c/{n}-0\n{start} --> {end}\n<v {who}>{escaped}</v>", "\n\n", VTT, inside="\n"), True),
-    "webex.vtt": (lines('{n} "{who}" (1234567)\n{start} --> {end}\n{text}', "\n\n", VTT), True),
-    "whisperx.srt": (lines("{n}\n{comma_start} --> {comma_end}\n[{who}]: {text}", "\n\n"), True),
-    "meet.srt": (lines("{n}\n{comma_start} --> {comma_end}\n({who})\n{text}", "\n\n", inside="\n"), True),
-    "meet.sbv": (lines("{start},{end}\n{who}: {text}", "\n\n"), True),
-    "plain.csv": (table(["start", "end", "speaker", "text"], lambda at, who, text: [at, at + 4, who, text]), True),
-    "nvivo.tsv": (
-        table(
-            ["Timespan", "Content", "Speaker"],
-            lambda at, who, text: [f"{short(at)} - {short(at + 4)}", text, who],
-            "\t",
-        ),
-        True,
-    ),
-    "premiere.csv": (
-        table(
-            ["Speaker Name", "Start Time", "End Time", "Text"],
-            lambda at, who, text: [who, f"{clock(at)[:8]}:00", f"{clock(at + 4)[:8]}:00", text],
-        ),
-        True,
-    ),
-    "elan.tsv": (
-        table(
-            ["Tier", "Begin Time - msec", "Duration - msec", "Text"],
-            lambda at, who, text: [who, 1000 * at, 4000, text],
-            "\t",
-        ),
-        True,
-    ),
-    "whisperx.json": (
-        objects(
-            lambda own: {"segments": own},
-            lambda at, who, text: {"start": at, "end": at + 4, "text": text, "speaker": who},
-        ),
-        True,
-    ),
-    "assemblyai.json": (
-        objects(
-            lambda own: {"text": "all", "utterances": own},
-            lambda at, who, text: {"start": 1000 * at, "end": 1000 * at + 4000, "text": text, "speaker": who},
-        ),
-        True,
-    ),
-    "deepgram.json": (
-        objects(
-            lambda own: {"results": {"utterances": own}},
-            lambda at, who, text: {"start": at, "end": at + 4, "transcript": text, "speaker": who},
-        ),
-        True,
-    ),
-    "teams.json": (
-        objects(
-            lambda own: {"entries": own},
-            lambda at, who, text: {"startOffset": clock(at), "text": text, "speakerId": "x", "speakerDisplayName": who},
-        ),
-        True,
-    ),
-    "whisper-cpp.json": (
-        objects(
-            lambda own: {"transcription": own},
-            lambda at, who, text: {
-                "offsets": {"from": 1000 * at, "to": 1000 * at + 4000},
-                "text": text,
-                "speaker": who,
-            },
-        ),
-        True,
-    ),
-}
-
-
-def dialogue(seed):
-    chance = random.Random(seed)
-    interviewer, participant = chance.sample([NAMES[seed % len(NAMES)], NAMES[(seed + 7) % len(NAMES)]], 2)
-    turns = []
-    for index in range(2 * chance.randint(2, 12)):
-        said = chance.sample(SENTENCES, chance.randint(1, 3)) if index else ["How are you?"]
-        turns.append((5 * index + 1, participant if index % 2 else interviewer, said))
-    return turns, interviewer, participant
-
-
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", WRITERS)
 def test_every_word_comes_back_with_its_speaker(name):
-    write, is_timed = LAYOUTS[name]
+    write, is_timed = WRITERS[name]
     for seed in range(5 if name.endswith("docx") else 25):
         turns, interviewer, participant = dialogue(seed)
         interview = read_transcript(File(name, write(turns)), ReadOptions(participant=participant))
@@ -233,7 +31,56 @@ def test_every_word_comes_back_with_its_speaker(name):
         words = Counter()
         for _, who, said in turns:
             words[who] += word_count(" ".join(said))
-        assert [(own.name, own.words, own.is_participant) for own in interview.attribution.speakers] == [
+        assert [(one.name, one.words, one.is_participant) for one in interview.attribution.speakers] == [
             (interviewer, words[interviewer], False),
             (participant, words[participant], True),
         ], seed
+
+
+@pytest.mark.parametrize("name", LAYOUTS["text"])
+def test_each_entry_reads_its_sample(name):
+    sample, options = LAYOUTS["text"][name]["sample"], SAMPLE_READERS[name]
+    assert find_cast(split_lines(sample), options).layout.name == name
+    turns = read_interview(sample, options).turns
+    if name == "timed-lines":
+        turns = turns[1::2]
+    else:
+        assert [turn.question for turn in turns] == ["How do you sleep?", "Since when?"]
+    assert [turn.text for turn in turns] == ["Badly.", "Since May."]
+    if "0:05" in sample:
+        assert [turn.start for turn in turns] == [5, 15]
+
+
+def test_a_file_that_fits_no_layout_is_shown_and_the_remedy_works(tmp_path):
+    path = write(tmp_path / "study/a.txt", UNKNOWN_LAYOUT)
+    with pytest.raises(UnclearSpeakers, match=r"(?s)a\.txt.*--layout FILE.*Ann>> How do you sleep") as asked:
+        read_interview(path)
+    assert "--participant-only" not in str(asked.value)
+    for entry, last in (("", "Since May."), ("stamps = ['Since ']", "May.")):
+        layout = write(tmp_path / "mine.toml", f"turn = ['{{speaker}}>>']\n{entry}")
+        splits = StudyBuilder(path.parent, tmp_path, layout=str(layout), participant="Bo", scale="phq9").build()
+        assert [row["text"] for rows in splits.values() for row in rows] == [["Badly.", last]]
+
+
+@pytest.mark.parametrize(
+    "text", ["How do you sleep?\nBadly.", "Ann | Sleep.\nBo | Bad.\nAnn | Food.\nBo | None.", "你睡得好吗？\n不好。"]
+)
+def test_participant_only_is_not_advised_for_a_dialogue(text):
+    with pytest.raises(UnclearSpeakers, match="seems to be a dialogue") as asked:
+        read_interview(text)
+    assert "--participant-only" not in str(asked.value)
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ("turn = ['(']", "unterminated"),
+        ("trun = ['x']", "trun"),
+        ("turn = 3", "turn"),
+        ("turn =", "Invalid value"),
+        ("interjections = ['<(.*)>']", "speaker"),
+    ],
+)
+def test_a_faulty_entry_is_named(entry, cause, tmp_path):
+    with pytest.raises(DsgError, match=rf"mine\.toml is no layout.*{cause}"):
+        read_interview(UNKNOWN_LAYOUT, ReadOptions(layout=str(write(tmp_path / "mine.toml", entry))))

@@ -29,7 +29,7 @@ def as_cues(bounds):
 @given(frames, st.lists(st.tuples(times, times).map(sorted), min_size=1, max_size=8))
 def test_pooling_equals_a_plain_loop(frames, spans):
     inside = [[value for time, value in frames if start <= time < end and math.isfinite(value)] for start, end in spans]
-    expected = np.reshape([[np.mean(own), np.std(own)] for own in inside if own], (-1, 2))
+    expected = np.reshape([[np.mean(turn), np.std(turn)] for turn in inside if turn], (-1, 2))
     np.testing.assert_allclose(pooled(frames, [Turn("a", "", *span) for span in spans]), expected, 1e-5, 1e-4)
 
 

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from datasets_dsg import ReadOptions, read_interview
-from datasets_dsg.attribution import Attribution, Speaker, UnclearSpeakers
+from datasets_dsg.attribution import Attribution, SeveralInterviews, Speaker, UnclearSpeakers
+from datasets_dsg.read.roles import hidden_name
 from modeling_dsg import DsgError
 from tests.support.helpers import write
 
@@ -328,3 +329,54 @@ def test_a_string_of_speech_is_never_taken_for_a_path_and_repeated(text):
 def test_a_missing_file_is_never_taken_for_speech(text):
     with pytest.raises(DsgError, match="does not exist"):
         read_interview(text, ReadOptions(participant_only=True))
+
+
+@pytest.mark.parametrize("between", ["\n", "\n\n"])
+@pytest.mark.parametrize(
+    "heading", ["Suicidal thoughts", "LOW MOOD", "**Sleep and appetite**", "2. Mood", "Mood:", "Item 9: Self-harm"]
+)
+def test_a_heading_is_set_aside(heading, between):
+    lines = talk().split("\n")
+    interview = read_interview(between.join([*lines[:2], heading, *lines[2:]]))
+    assert said(interview) == CLEAN and len(interview.set_aside) == 1
+
+
+@pytest.mark.parametrize("label", ["Q{}: ", "Question {}\n", "{}. ", "Q{} - ", "问题{}："])
+def test_answers_below_numbered_questions(label):
+    text = "\n".join(f"{label.format(n)}{question}\n{answer}" for n, (question, answer) in enumerate(CLEAN, 1))
+    assert said(read_interview(text)) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "words", ["Hard (I have not told my doctor this: I plan to die)", "PHQ question 9: yes, I want to die"]
+)
+def test_the_participants_brackets_and_colons_stay_in_the_turn(words):
+    assert read_interview(f"Doctor: Well?\nPatient: {words}").texts == read_interview([words]).texts == [words]
+
+
+def test_a_participant_who_is_on_the_telephone_for_a_while_is_asked_about():
+    text = "\n".join([talk("Orla", "Teo", "+44 7700 900123"), talk("Orla", "Teo")])
+    with pytest.raises(UnclearSpeakers, match="line 4: '\\+44 7700 900123' may be the participant"):
+        read_interview(text, ReadOptions(participant="Teo"))
+
+
+def test_a_few_words_under_no_name_and_a_third_speakers_are_set_aside():
+    text = "\n".join([talk()] * 3 + ["Unknown Speaker: Go on.", "Mother: He never eats."])
+    interview = read_interview(text, ReadOptions(participant="Participant"))
+    assert said(interview) == CLEAN * 3
+    assert [(aside.text, aside.reason, aside.where) for aside in interview.set_aside] == [
+        ("Go on.", "speaker", "line 13"),
+        ("He never eats.", "speaker", "line 14"),
+    ]
+
+
+def test_a_hidden_name_finds_its_speaker():
+    options = ReadOptions(participant=hidden_name("teo marsh"))
+    assert said(read_interview(talk("Orla", "Teo Marsh"), options)) == CLEAN and "teo" not in options.participant
+
+
+@pytest.mark.parametrize("content", ["id,text\nA,Low.\nB,Fine.", "id,phq9,q1,q2\n1,3,Low.,Time\n2,4,Fine.,No"])
+def test_a_table_of_several_people_is_not_one_interview(content, tmp_path):
+    with pytest.raises(SeveralInterviews, match="rows of 2 ids"):
+        read(tmp_path, content, "a.csv", participant_only=True)
+    assert read(tmp_path, "id,speaker,text\n1,Doctor,Well?\n2,Patient,Low.", "a.csv").texts == ["Low."]

@@ -7,12 +7,19 @@ import numpy as np
 import pytest
 import yaml
 
-from datasets_dsg import ReadOptions, prepare, read_dataset, read_interview, simulate_redcap_study, simulate_study
+from datasets_dsg import (
+    ReadOptions,
+    StudyBuilder,
+    prepare,
+    read_dataset,
+    read_interview,
+    simulate_redcap_study,
+    simulate_study,
+)
 from datasets_dsg.corpora import base
 from datasets_dsg.finding import Findings
 from datasets_dsg.folder import interviews_of, read_manifest, write_dataset
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.reading import find_recording
 from modeling_dsg import DsgError
 from tests.support.helpers import dsg, write
 
@@ -34,7 +41,7 @@ def study_of(folder, labels, *names):
 
 def prepared(study, **options):
     prepare(study, out := study.with_name("data"), **options)
-    return {own.id: own for own in interviews_of(read_dataset(out))}
+    return {one.id: one for one in interviews_of(read_dataset(out))}
 
 
 @pytest.mark.parametrize(
@@ -55,7 +62,7 @@ def prepared(study, **options):
         [f"{ZOOM.format('Interview 007')}/closed_caption.txt", "docs/protocol.txt"],
     ],
 )
-def test_an_interview_is_found_under_its_own_names(names, tmp_path):
+def test_an_interview_is_found_under_the_tools_names(names, tmp_path):
     (interview,) = prepared(study_of(tmp_path / "study", "id,phq8\n7,3", *names)).values()
     assert (interview.score, interview.texts) == (3, names[:1])
 
@@ -66,7 +73,7 @@ def test_each_visit_finds_its_folder(layout, tmp_path):
     labels += "11,baseline_arm_1,2\n11,month_6_arm_1,"
     names = [layout.format(*visit) for visit in (("001", "baseline"), ("001", "Month 6"), ("011", "baseline"))]
     found = prepared(study_of(tmp_path / "study", labels, *names))
-    assert {own.texts[0]: (own.person, own.visit_number, own.score) for own in found.values()} == dict(
+    assert {one.texts[0]: (one.person, one.visit_number, one.score) for one in found.values()} == dict(
         zip(names, [("1", 1, 9), ("1", 2, 4), ("11", 1, 2)], strict=True)
     )
 
@@ -75,7 +82,7 @@ def test_the_labels_can_name_each_folder_and_participant(tmp_path):
     study = study_of(
         tmp_path / "study", "id,phq8,folder,participant_speaker\na,3,Monday,Doctor\nb,4,,", "Monday/a.vtt", "b/a.vtt"
     )
-    assert {name: own.texts for name, own in prepared(study).items()} == {"a": ["Well?"], "b": ["b/a.vtt"]}
+    assert {name: one.texts for name, one in prepared(study).items()} == {"a": ["Well?"], "b": ["b/a.vtt"]}
 
 
 def test_nobody_without_a_label_is_lost(tmp_path):
@@ -91,8 +98,8 @@ def test_nobody_without_a_label_is_lost(tmp_path):
     with pytest.raises(DsgError, match=r"c\.pdf is a PDF.*--exclude c"):
         prepared(study)
     found = prepared(study, exclude=["c"])
-    assert {name: own.person for name, own in found.items()} == {"a": "a", "b": "b", "a_later": "a"}
-    assert read_manifest(tmp_path / "data").notes == ["No interview was found in plots"]
+    assert {name: one.person for name, one in found.items()} == {"a": "a", "b": "b", "a_later": "a"}
+    assert list(StudyBuilder(study).list_contents().unread) == ["plots/a.png"]
 
 
 def test_a_folder_without_labels_can_be_screened(tmp_path):
@@ -125,10 +132,10 @@ def test_prepare_says_who_spoke_every_time_and_stores_no_name(tmp_path):
     assert "Orla" not in (tmp_path / "data/README.md").read_text()
     for scale in ("phq8", "gad7"):
         found = prepared(study, interviewer=["Orla Finch"], scale=scale).values()
-        assert sorted(own.visit_number for own in found) == [1, 1, 1, 2, 2, 2]
+        assert sorted(one.visit_number for one in found) == [1, 1, 1, 2, 2, 2]
         assert all(
-            own.simulated and own.gender and own.score == sum(own.item_scores) and "Orla" not in str(own.row())
-            for own in found
+            one.simulated and one.gender and one.score == sum(one.item_scores) and "Orla" not in str(one.row())
+            for one in found
         )
 
 
@@ -214,8 +221,10 @@ def test_an_interviews_recording_is_found(tmp_path):
         for name in ("video1123456789.mp4", "audio1123456789.m4a", "Audio Record/audioTeo21123456789.m4a")
     ]
     study = study_of(tmp_path / "study", "id,visit,phq8\n7,baseline,3\n7,later,4", *names, "7/later/a.vtt")
-    assert find_recording(study, "7_baseline") == find_recording(study / meeting) == study / names[1]
-    assert find_recording(study, "7_later") is None
+    recordings = {entry.label.id: entry.recording for entry in StudyBuilder(study).entries}
+    assert recordings == {"7_baseline": study / names[1], "7_later": None}
+    write(study / meeting / "transcript.txt", talk("Tired."))
+    assert read_interview(study / meeting, ReadOptions(audio="none")).recording == study / names[1]
 
 
 def voice(tmp_path, frames, transcript=None, **options):
@@ -284,3 +293,38 @@ def test_half_an_emoji_and_a_name_in_another_encoding_are_read(tmp_path):
     write(tmp_path / "study/caf\udce9/transcript.json", '[{"speaker": "patient", "text": "Low \\ud83d"}]')
     (interview,) = prepared(tmp_path / "study", scale="phq8").values()
     assert (interview.id, interview.texts) == ("caf\ufffd", ["Low \ufffd"])
+
+
+def test_every_file_of_a_study_is_read_or_named(tmp_path):
+    scored = ["002/transcript.txt", "002/week6/transcript.txt", "003/transcript.txt", "005.txt", "010_followup.txt"]
+    checked, others = ["002/transcript_part2.txt", "003.txt"], ["002/consent.pdf", "003/old/a.png", "protocol.txt"]
+    study = study_of(tmp_path / "study", "id,phq8\n002,3\n003,4", *scored, *checked, *others)
+    found = prepared(study).values()
+    assert sorted(interview.texts[0] for interview in found) == scored
+    assert sorted(aside.text for interview in found for aside in interview.set_aside) == checked
+    assert {(one.person, one.visit) for one in found if one.visit} == {("002", "week6"), ("010", "followup")}
+    assert StudyBuilder(study).list_contents().unread.keys() == {*checked, *others}
+
+
+@pytest.mark.parametrize("labels", ["id,visit,phq8\n001,baseline,3", "id,phq8\n001,3"])
+def test_a_study_with_only_its_first_visit(labels, tmp_path):
+    (interview,) = prepared(study_of(tmp_path / "study", labels, "001/baseline/a.vtt")).values()
+    assert (interview.person, interview.visit, interview.score) == ("001", "baseline", 3)
+
+
+def test_visits_folders_are_put_in_order_without_labels(tmp_path):
+    study = study_of(tmp_path / "study", "", *(f"001/month_{month}/a.vtt" for month in (3, 12, 6)))
+    found = prepared(study, needs_labels=False).values()
+    assert {one.visit: one.visit_number for one in found} == {"month_3": 1, "month_6": 2, "month_12": 3}
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        "FaceRectX,FaceScore,x_0,Pitch,Identity,Identity_1,frame,approx_time\n"
+        "9,0.99,9,0,Person_0,9,0,00:05\n9,0.99,9,2,Person_0,9,1,00:06\n9,0.1,9,50,Person_0,9,2,00:07",
+        "frame_idx,frame_time_in_ms,Pitch,lm_mp_0_x\n0,5000,0,9\n1,6000,2,9",
+    ],
+)
+def test_a_face_tracker_gives_no_feature_that_tells_who_it_is(frames, tmp_path):
+    assert voice(tmp_path, frames) == {"Pitch mean": 1, "Pitch std": 1}

@@ -61,7 +61,7 @@ def prepared(tmp_path, content, name="table.csv", **options):
 def test_the_clean_table(tmp_path):
     rows = prepared(tmp_path, CLEAN)
     assert {name: row["score"] for name, row in rows.items()} == {"007": 12, "008": 0, "009": None, "010": 10.5}
-    assert [rows[name]["text"] for name in sorted(rows)] == [ROWS[0][3:], ROWS[1][3:], ["=1+1"], ROWS[3][3:]]
+    assert [rows[name]["text"] for name in sorted(rows)] == [ROWS[0][3:], ROWS[1][3:4], ["=1+1"], ROWS[3][3:]]
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -120,9 +120,9 @@ def test_items_must_be_in_range_and_agree_with_the_total(tmp_path):
     header = "id,text,phq8," + ",".join(f"phq8_{item}" for item in range(1, 9))
     assert prepared(tmp_path, f"{header}\na,hi,8{',1' * 8}")["a"]["item_scores"] == [1] * 8
     with pytest.raises(DsgError, match="total is 9 but the items add up to 8"):
-        prepared(tmp_path, f"{header}\na,hi,9{',1' * 8}")
-    with pytest.raises(DsgError, match="codes them 1 to 4"):
-        prepared(tmp_path, f"{header}\na,hi,{',4' * 8}")
+        prepared(tmp_path, f"{header}\na,hi,9{',1' * 8}", items_from=0)
+    with pytest.raises(DsgError, match="an item is '4', and it runs from 0 to 3"):
+        prepared(tmp_path, f"{header}\na,hi,{',4' * 8}", items_from=0)
 
 
 def test_a_qualtrics_export(tmp_path):
@@ -191,4 +191,33 @@ def test_prepare_keeps_out_of_other_folders_and_lists_who_was_left_out(tmp_path)
 def test_sentences_in_a_column_that_is_not_read_are_counted(tmp_path):
     table = write(tmp_path / "t.csv", "id,phq8,text,site,answer\na,3,Hello.,North,I want to stop living.\n")
     (note,) = TableBuilder(table).list_contents().notes
-    assert "5 words in column 5" in note and "living" not in note
+    assert "column 5 (5 words)" in note and "living" not in note
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp949", "요즘 잠을 잘 못 자고 아침마다 너무 피곤합니다."),
+        ("shift_jis", "最近よく眠れなくて、朝はとても疲れています。"),
+        ("cp1250", "Ostatnio źle śpię i każdego ranka jestem bardzo zmęczona, nic mnie już nie cieszy."),
+        ("cp1253", "Τον τελευταίο καιρό δεν κοιμάμαι καλά και είμαι πολύ κουρασμένη."),
+        ("mac_roman", "Je dors très mal depuis l’été, et je suis épuisée dès le réveil, même après une journée calme."),
+    ],
+)
+def test_a_legacy_encoding_is_found_and_printed(encoding, words, tmp_path, caplog):
+    assert prepared(tmp_path, f'id,phq9,text\n1,3,"{words}"\n'.encode(encoding))["1"]["text"] == [words]
+    assert "table.csv is read as" in caplog.text
+
+
+def test_a_stated_encoding_holds_for_what_is_not_unicode(tmp_path):
+    for encoding in ("cp850", "utf-8"):
+        rows = prepared(tmp_path, "id,phq9,text\n1,3,Müde".encode(encoding), f"{encoding}.csv", encoding="cp850")
+        assert rows["1"]["text"] == ["Müde"]
+    with pytest.raises(DsgError, match=r"table\.csv cannot be read as latin-99"):
+        prepared(tmp_path, "id,phq9,text\n1,3,Müde".encode("cp850"), encoding="latin-99")
+
+
+def test_personal_details_are_not_set_aside(tmp_path):
+    table = "id,phq8,text,Last name,email,contact,Any plans to end your life?\na,3,Hi.,Marsh,t@uni.example,Teo,Yes"
+    (aside,) = prepared(tmp_path, table)["a"]["set_aside"]
+    assert (aside["question"], aside["text"], aside["reason"]) == ("Any plans to end your life?", "Yes", "column")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from modeling_dsg.errors import DsgError
 
-from .files import File
+from ..read.files import File
 
 
 class _PickledType:
@@ -80,5 +80,5 @@ def read_array(file: File) -> NDArray[np.float32]:
     try:
         array = np.asarray(readers[file.suffix](file), np.float32)
         return array.reshape(-1, array.shape[-1])
-    except Exception as error:  # Each parser fails in its own ways.
+    except Exception as error:  # Each parser fails differently.
         raise DsgError(f"{file.name} could not be read as an array of numbers: {error}.") from None
