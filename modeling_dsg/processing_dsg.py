@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -45,6 +46,8 @@ class DsgProcessor(ProcessorMixin):
         found_by: What made the findings, as in the dataset column. Findings made otherwise count as missing.
     """
 
+    # `Trainer` asks every processor for a tokenizer's special tokens, and the model reads no tokens.
+    tokenizer = SimpleNamespace(bos_token_id=None, eos_token_id=None, pad_token_id=None)
     # By the `precision` that a checkpoint records. The installed package adds int8, in which release 0.2 embedded.
     embedders: ClassVar[dict[str, Callable[[Pretrained], Embedder]]] = {}
 

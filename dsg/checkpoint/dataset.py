@@ -10,9 +10,8 @@ from datasets import Dataset, DatasetDict
 from datasets.config import DATASET_STATE_JSON_FILENAME, DATASETDICT_JSON_FILENAME
 from pyarrow.parquet import read_table
 
-from datasets_dsg.folder import interviews_of, read_dataset, read_manifest
-from datasets_dsg.manifest import Manifest
-from datasets_dsg.record import SPLITS, Interview
+from datasets_dsg.folder import Manifest, read_dataset, read_manifest
+from datasets_dsg.record import SPLITS, Interview, interviews_of
 from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError
 

@@ -112,7 +112,7 @@ class Checkpoint:
         """From what the Auto classes loaded, and perhaps `Trainer` has changed since."""
         if model.has_changed():
             model.config.forget_measurements()
-        return cls(model.eval(), processor, _baselines_of(model))
+        return cls(model.eval(), processor, _baselines_of(model), TrainedInterviews.read(Path(model.name_or_path)))
 
     def save(self, folder: Path) -> None:
         self.model.side_files = {BASELINES_FILE: self.baselines.to_bytes()}

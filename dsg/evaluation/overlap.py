@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from datasets_dsg.corpora import BUILDERS
-from datasets_dsg.manifest import Manifest
+from datasets_dsg.folder import Manifest
 from datasets_dsg.record import Interview
 from modeling_dsg import DsgError
 

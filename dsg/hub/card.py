@@ -9,8 +9,7 @@ import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from datasets_dsg.folder import CARD
-from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.private_files import write_private
+from datasets_dsg.outputs import OutputFolder, write_private
 from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgConfig, DsgError
 from modeling_dsg.processing_dsg import PROCESSOR_FILE

@@ -14,8 +14,7 @@ from safetensors.torch import load_file
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from datasets_dsg.corpora import BUILDERS
-from datasets_dsg.folder import CARD, find_manifest, read_dataset
-from datasets_dsg.manifest import Manifest
+from datasets_dsg.folder import CARD, Manifest, find_manifest, read_dataset
 from datasets_dsg.runtime.store import cache_folder
 from modeling_dsg import DsgConfig, DsgError
 from modeling_dsg.saving import digest_of_weights

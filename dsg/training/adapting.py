@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from datasets_dsg.manifest import Manifest
+from datasets_dsg.folder import Manifest
 from datasets_dsg.record import SPLITS
 from modeling_dsg import DsgError
 from modeling_dsg.scales import get_scale

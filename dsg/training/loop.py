@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from datasets_dsg.private_files import private_file
+from datasets_dsg.outputs import private_file
 from datasets_dsg.runtime.store import digest
 from modeling_dsg import DsgError, DsgModel
 from modeling_dsg.inputs import Inputs, Selection

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from datasets_dsg.manifest import Manifest
+from datasets_dsg.folder import Manifest
 from datasets_dsg.record import Interview
 from datasets_dsg.splits import person_folds
 from modeling_dsg import DsgError

@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 import torch
 from datasets import load_dataset
-from transformers import AutoModel, AutoProcessor
+from transformers import AutoModel, AutoProcessor, pipeline
 
+import dsg.pipeline as _registers  # noqa: F401
+from datasets_dsg import simulate_study
 from dsg.baselines import RIVALS
 from dsg.checkpoint import Checkpoint, SummarizedDataset, estimate_scores, read_record
 from dsg.checkpoint.examples import Examples
@@ -25,7 +27,7 @@ from modeling_dsg import Architecture, DsgConfig, DsgError, DsgModel, fusion
 from modeling_dsg.inputs import Padded, Ragged
 from tests.released import unpack
 from tests.support.examples import correlation, new_fit, random_examples
-from tests.support.helpers import EMBEDDER, ROOT, dsg, finish, start, write
+from tests.support.helpers import EMBEDDER, ROOT, dsg, finish, served_by, start, write
 from tests.support.hub_api import serving_hub
 
 NETWORKS = ["avec2019", "bilstm", "mult", "cubemlp", "emotion-prompt"]
@@ -238,3 +240,23 @@ def test_tested_labels_decide_nothing_and_published_rows_are_marked_as_quoted(da
         systems = json.loads((tmp_path / corpus / "benchmark.json").read_text())["systems"]
         chosen.append([systems[name]["tuned"] for name in ("dsg", "item-ratings")])
     assert chosen[0] == chosen[1]
+
+
+def test_a_run_with_a_users_network_reports_and_follows_an_edit(project, steady_server):
+    interview = simulate_study(project / "study", 20) / "simulated-001"
+    arguments = ["run", "study", "--out", "run", *QUICK, *MINE, *served_by(steady_server)]
+    dsg(*arguments)
+    assess = ["assess", interview, "--model", "run/model", "--out", "reports", *served_by(steady_server)]
+    assert "--trust-remote-code" in dsg(*assess, fails=True)
+    dsg(*assess, *MINE)
+    assessed = pipeline("depression-assessment", model="run/model", trust_remote_code=True)(
+        str(interview), llm="openai:stand-in", base_url=steady_server.url
+    )
+    report = json.loads(Path("reports/simulated-001.json").read_text())
+    assert assessed["model"] == report["model"] and assessed["prediction"] == report["prediction"]
+
+    assert "up to date" in dsg(*arguments) and not Path("run/earlier-models").exists()
+    write(project / "my_fusion.py", example_of_the_manual().replace("softmax", "log_softmax"))
+    assert "The earlier model is kept" in dsg(*arguments)
+    table = dsg("ablate", "run/data", "--out", "ablations", *QUICK, *MINE, "--seeds", 1)
+    assert "GatedFusion" in table and "Table 3" in table and "Table 4" not in table

@@ -285,8 +285,12 @@ def test_trainer_trains_a_new_model_once_it_is_scaled(blended, data, trained, tm
     with pytest.raises(DsgError, match="fit_scalers"):
         Trainer(model, arguments, processor.collate, rows).train()
     model.fit_scalers(**processor.collate(rows))
-    Trainer(model, arguments, processor.collate, rows).train()
-    assert ccc_loss(model.eval()(**processor(rows)).score, torch.tensor(list(rows["score"]))) < 0.4
+    trainer = Trainer(model, arguments, processor.collate, rows, processing_class=processor)
+    trainer.train()
+    trainer.save_model()
+    model, processor = AutoModel.from_pretrained(tmp_path), AutoProcessor.from_pretrained(tmp_path)
+    attach_embedder(processor)
+    assert ccc_loss(model(**processor(rows)).score, torch.tensor(list(rows["score"]))) < 0.4
 
 
 def test_a_mapped_dataset_trains_and_is_tested(data, tmp_path):
