@@ -1,4 +1,4 @@
-"""Who is, or has been, in a folder. This decides whether an interview is one that was there before."""
+"""Who is, or has been, in a folder of reports. This decides whether an interview is one that was there before."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -17,8 +17,9 @@ from .outputs import write_private
 if TYPE_CHECKING:
     from .record import Interview
 
+ROSTER = ".dsg-roster"
 ROSTER_FORMAT = 3
-# The source of the interviews that `run`, `screen` and `prepare` read.
+# The source of the interviews that `run` and `screen` read.
 DATASET = "dataset"
 
 
@@ -34,17 +35,19 @@ class Member:
     is_telling: bool = False
     # `DATASET`, or a digest of the path from which it was added.
     source: str = DATASET
-    # A digest of its files' names, sizes and times.
-    files: str = ""
     # The id that it first had. This never changes, so corrections and signatures hang on it.
     key: str = ""
     is_present: bool = True
 
     @classmethod
-    def of(cls, interview: "Interview", source: str = DATASET, files: str = "") -> "Member":
+    def of(cls, interview: "Interview") -> "Member":
         fingerprints = (interview.fingerprint,) if interview.turns else ()
         person = interview.person or interview.id
-        return cls(interview.id, person, interview.visit, fingerprints, is_telling(interview.texts), source, files)
+        return cls(interview.id, person, interview.visit, fingerprints, is_telling(interview.texts))
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {"id": self.id, "person": self.person, "visit": self.visit}
 
     @property
     def fingerprint(self) -> str:
@@ -72,8 +75,8 @@ _MARKS: tuple[Callable[[Member], Hashable], ...] = (
 class Roster:
     """Change it only while the folder is locked. Nothing is written before `save`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / ROSTER
         self._stamp, self._saved = self._stamp_now(), self._read()
         # Everybody by key, and those who are present by id.
         self.members = {member.key: member for member in self._saved}

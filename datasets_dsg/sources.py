@@ -18,19 +18,18 @@ from .corpora.base import FaultyInterviews, origin_of, redactor
 from .corpora.study import labels_file
 from .corpora.table import is_table
 from .folder import Manifest, StoredDataset, check_writable, damaged_file, find_manifest, listed_ids, write_dataset
-from .likeness import resembles
+from .likeness import is_telling, resembles
 from .options import ReadOptions
 from .outputs import OutputFolder, write_private
 from .read.archives import is_archive
 from .read.files import walk
 from .reading import existing
 from .record import Interview
-from .roster import Member, Roster
-from .runtime.store import cache_folder, digest
+from .runtime.store import VERSIONS, Store, cache_folder, digest, person_key
 from .withdrawals import Withdrawals
 
-MEMORY, ROSTER = ".dsg-reading", ".dsg-interviews"
-MEMORY_FORMAT = 3
+REMEMBERED = ".dsg-reading"
+REMEMBERED_FORMAT = 3
 SPEAKER_OPTIONS = ("participant", "interviewer", "participant_only", "participant_channel")
 # Options that make sense only together: to give one of a group is to replace them all.
 _GROUPS = (SPEAKER_OPTIONS, ("scale", "score_column", "item_columns", "items_from"))
@@ -39,7 +38,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Memory:
+class Remembered:
     """How a dataset was last read. It lies beside the card and not in it, since the card may be pushed."""
 
     # Fields of `ReadOptions`.
@@ -47,20 +46,24 @@ class Memory:
     # Digests of the source's path, and of the state of its files.
     origin: str = ""
     files: str = ""
-    format_version: int = MEMORY_FORMAT
+    format_version: int = REMEMBERED_FORMAT
 
     @classmethod
-    def read(cls, folder: Path) -> "Memory":
-        path, manifest = folder / MEMORY, find_manifest(folder)
+    def read(cls, folder: Path) -> "Remembered":
+        path, manifest = folder / REMEMBERED, find_manifest(folder)
         try:
-            memory = cls(**json.loads(path.read_bytes())) if path.is_file() else cls()
+            remembered = cls(**json.loads(path.read_bytes())) if path.is_file() else cls()
         except (ValueError, TypeError):
             raise DsgError(f"{path} is damaged. Delete it, and give the options for reading once more.") from None
-        check_format(memory.format_version, MEMORY_FORMAT, path)
-        return replace(memory, options=memory.options | {"redact": True}) if manifest and manifest.redacted else memory
+        check_format(remembered.format_version, REMEMBERED_FORMAT, path)
+        return (
+            replace(remembered, options=remembered.options | {"redact": True})
+            if manifest and manifest.redacted
+            else remembered
+        )
 
     def write(self, folder: Path) -> None:
-        write_private(folder / MEMORY, json.dumps(asdict(self), indent=1))
+        write_private(folder / REMEMBERED, json.dumps(asdict(self), indent=1))
 
     def completing(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The given options, with the remembered ones that they do not replace. Nothing switches redaction off."""
@@ -81,7 +84,7 @@ def _to_remember(options: ReadOptions) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Prepared:
     """A source as it was just read."""
 
     dataset: StoredDataset
@@ -119,7 +122,7 @@ def prepare(source: str | Path, out: str | Path, corpus: str | None = None, **op
 
 def read_source(
     source: str | Path, out: str | Path, corpus: str | None = None, past_faults: bool = False, **options: Any
-) -> Reading:
+) -> Prepared:
     """As `prepare`. With `past_faults`, whatever can be read is kept, and the faults are returned and not raised."""
     source, out = existing(source), Path(out).expanduser()
     check_writable(out)
@@ -130,8 +133,8 @@ def read_source(
         raise DsgError(f"{source}: --corpus {corpus} reads {'one file' if corpus == 'table' else 'a folder'}.")
     # `datasets` leaves a lock file in a builder's cache.
     with OutputFolder(out) as folder, tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-        earlier, memory = find_manifest(out), Memory.read(out)
-        completed = memory.completing(options)
+        earlier, remembered = find_manifest(out), Remembered.read(out)
+        completed = remembered.completing(options)
         if recalled := [f"--{name.replace('_', '-')}" for name in completed if name not in options]:
             logger.info("As before in %s: %s", out, ", ".join(recalled))
         origin = earlier.origin if earlier else origin_of(source)
@@ -142,41 +145,37 @@ def read_source(
         if stored and stored.manifest.prepared == builder.sources:
             recalled_speakers, ids = builder.recall_attributions(), [interview.id for interview in stored.interviews]
             attributions = {name: recalled_speakers[name] for name in ids if name in recalled_speakers}
-            return Reading(stored, builder.options, attributions, recordings, builder.unread)
+            return Prepared(stored, builder.options, attributions, recordings, builder.unread)
 
         interviews, messages = builder.read_all()
         faults = FaultyInterviews(messages, len(interviews)) if messages else None
         readable = [interview for interview in interviews if interview.turns]
         if faults and not (past_faults and readable):
             raise faults
-        if earlier and not _is_same_study(builder, readable, stored, earlier, memory):
+        if earlier and not _is_same_study(builder, readable, stored, earlier, remembered):
             raise DsgError(
                 f"{out} holds a dataset of another source, or of other people, which DSG will not replace. "
                 "Choose another --out."
             )
         if builder.withdrawn:
             logger.info("Left out, since they withdrew (dsg forget): %s", listed_ids(list(builder.withdrawn)))
-        _enrol(out, stored, builder, interviews)
-        Memory(_to_remember(builder.options), origin_of(source), builder.files_digest).write(out)
+        _note_versions(builder, readable)
+        Remembered(_to_remember(builder.options), origin_of(source), builder.files_digest).write(out)
         manifest = _manifest(builder, "" if faults else builder.sources, earlier.summarized if earlier else "")
         dataset = write_dataset(_with_earlier_steps(readable, stored.interviews if stored else []), manifest, folder)
     attributions = {interview.id: interview.attribution for interview in readable if interview.attribution}
     unreadable = [interview for interview in interviews if not interview.turns]
-    return Reading(dataset, builder.options, attributions, recordings, builder.unread, unreadable, faults)
+    return Prepared(dataset, builder.options, attributions, recordings, builder.unread, unreadable, faults)
 
 
-def roster_of(folder: Path, stored: StoredDataset | None) -> Roster:
-    """A dataset that was downloaded, or made by an earlier release, has its rows for a roster."""
-    roster = Roster(folder / ROSTER)
-    if stored and not roster.members:
-        roster.enrol_study(list(map(Member.of, stored.interviews)))
-    return roster
-
-
-def _enrol(out: Path, stored: StoredDataset | None, builder: InterviewBuilder, interviews: Sequence[Interview]) -> None:
-    roster, files = roster_of(out, stored), {entry.label.id: entry.files_digest for entry in builder.entries}
-    roster.enrol_study([Member.of(interview, files=files[interview.id]) for interview in interviews])
-    roster.save()
+def _note_versions(builder: InterviewBuilder, interviews: Sequence[Interview]) -> None:
+    """So that `forget` finds what the cache has of any earlier words, and later readings leave these files shut."""
+    files = {entry.label.id: entry.files_digest for entry in builder.entries}
+    Store(VERSIONS).file(
+        (person_key(builder.origin, interview.person), version)
+        for interview in interviews
+        for version in filter(None, (interview.fingerprint, files[interview.id]))
+    )
 
 
 def _is_same_study(
@@ -184,24 +183,22 @@ def _is_same_study(
     interviews: Sequence[Interview],
     stored: StoredDataset | None,
     earlier: Manifest,
-    memory: Memory,
+    remembered: Remembered,
 ) -> bool:
     """It may have been moved, corrected, cut or added to. A path shows nothing: each export gets the same name."""
-    is_same_place = origin_of(builder.source) in (earlier.origin, memory.origin)
-    if builder.files_digest == memory.files or (
-        is_same_place and (not stored or (earlier.simulated and builder.simulated))
-    ):
+    is_same_place = origin_of(builder.source) in (earlier.origin, remembered.origin)
+    if builder.files_digest == remembered.files:
         return True
-    if not stored:
-        return False
+    if stored is None or (is_same_place and earlier.simulated and builder.simulated):
+        return is_same_place
     speakers, by_person = defaultdict(set), defaultdict(list)
     for before in stored.interviews:
         speakers[before.fingerprint].add(before.person)
         by_person[before.person].append(before)
 
     def was_there(interview: Interview) -> bool:
-        member = Member.of(interview)
-        if member.person in speakers[member.fingerprint] or (member.is_telling and speakers[member.fingerprint]):
+        said_by = speakers[interview.fingerprint]
+        if interview.person in said_by or (said_by and is_telling(interview.texts)):
             return True
         return is_same_place and any(
             resembles(interview.texts, before.texts, [turn.question for turn in before.turns])

@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -128,6 +128,19 @@ def report(fields: dict[str, Any]) -> dict[str, Any]:
 def withdrawals(stored: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Release 0.2 noted only ids, so the id alone goes on deciding for those people."""
     return [{"person": person} for person in stored["people"]] if stored["format_version"] == 1 else stored["people"]
+
+
+def first_id(reports: Path, interview_id: str, person: str, visit_number: int) -> str:
+    """With a study's first follow-up, release 0.2 renamed P1 to P1_baseline, and left its corrections behind."""
+    before, now = (reports / "corrections" / f"{digest(name)}.json" for name in (person, interview_id))
+    is_detached = before.exists() and not now.exists() and not (reports / f"{person}.json").exists()
+    return person if visit_number == 1 and is_detached else interview_id
+
+
+def unrecorded_copies(reports: Path, interview_id: str, recorded: Container[str]) -> list[Path]:
+    """The edited copies of a report that release 0.2 kept, without noting whose they are."""
+    copies = (path for path in reports.glob("*.changed-*") if path.name not in recorded)
+    return [path for path in copies if path.name.rsplit(".", 2)[0] == interview_id]
 
 
 def unlisted_interviews(reports: Path, people: Collection[str], keys: Collection[str]) -> Iterator[tuple[str, str]]:

@@ -32,6 +32,7 @@ class Withdrawal:
 
     person: str
     visits: list[str] = field(default_factory=list)
+    # Of each state in which their files have been read.
     files: list[str] = field(default_factory=list)
     fingerprints: list[str] = field(default_factory=list)
     # Those of the fingerprints that tell the person under any id.
@@ -41,14 +42,20 @@ class Withdrawal:
 
     @classmethod
     def of(
-        cls, person: str, members: Sequence[Member], interviews: Sequence[Interview], others: Sequence[Interview]
+        cls,
+        person: str,
+        members: Sequence[Member],
+        interviews: Sequence[Interview],
+        others: Sequence[Interview],
+        files: Iterable[str],
     ) -> "Withdrawal":
-        common, shared = " ".join(text for other in others for text in other.dialogue), {o.fingerprint for o in others}
+        common = " ".join(text for other in others for text in other.dialogue)
+        shared = {other.fingerprint for other in others}
         said = sorted({phrase for interview in interviews for phrase in phrases(interview.texts)}, key=checksum)
         return cls(
             digest(person),
             visits=sorted({digest(member.visit) for member in members if member.visit}),
-            files=sorted({member.files for member in members if member.files}),
+            files=sorted(files),
             fingerprints=sorted({version for member in members for version in member.fingerprints}),
             telling=sorted({member.fingerprint for member in members if member.is_telling} - shared),
             phrases=list(islice((checksum(phrase) for phrase in said if phrase not in common), PHRASES_KEPT)),

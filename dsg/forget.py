@@ -15,7 +15,7 @@ from pathlib import Path
 from datasets_dsg import upgrade
 from datasets_dsg.corpora import BUILDERS
 from datasets_dsg.runtime.cache import open_job_keys
-from datasets_dsg.runtime.store import REPLIES, Store, cache_folder, person_key, personal_stores
+from datasets_dsg.runtime.store import REPLIES, VERSIONS, Store, cache_folder, person_key, personal_stores
 from datasets_dsg.summaries.summarizer import file_first_replies
 from datasets_dsg.withdrawals import Withdrawal
 from modeling_dsg.errors import DsgError
@@ -41,7 +41,8 @@ class Forgetting:
         interviews = [interview for held in self.holdings for interview in (*held.interviews, *held.others)]
         upgrade.refile_replies({interview.fingerprint: interview.texts for interview in interviews})
         file_first_replies(interviews)
-        self._stores = list(personal_stores())
+        # The list of their versions is cleared last, since the others' entries are found from it.
+        self._stores = sorted(personal_stores(), key=lambda store: store.name == VERSIONS)
         self._known = {held: [name for name in names if self._knows(held, name)] for held in self.holdings}
         for name in names:
             if not any(name in known for known in self._known.values()):
@@ -60,12 +61,7 @@ class Forgetting:
 
     def carry_out(self) -> list["Receipt"]:
         for held in self.holdings:
-            held.save_rosters()
-            for name in self._known[held] if held.run.withdrawals else ():
-                members = [member for member in held.members if member.person == name]
-                interviews = [interview for interview in held.interviews if interview.person == name]
-                assert held.run.withdrawals
-                held.run.withdrawals.add(Withdrawal.of(name, members, interviews, held.others))
+            self._note_withdrawals(held)
         for removal in self._in_cache:
             removal.carry_out()
         receipts = []
@@ -75,8 +71,16 @@ class Forgetting:
             receipts.append(Receipt(held, self._known[held], [*removals, *self._in_cache], held.files_left()))
             with held.run.writing(held.run.path) as out:
                 out.write(receipts[-1].name, receipts[-1].markdown())
-            held.save_rosters(without_them=True)
+            held.strike_out()
         return receipts
+
+    def _note_withdrawals(self, held: Holdings) -> None:
+        if withdrawals := held.run.withdrawals:
+            for name in self._known[held]:
+                members = [member for member in held.members if member.person == name]
+                interviews = [interview for interview in held.interviews if interview.person == name]
+                files = Store(VERSIONS).keys_of(person_key(origin, name) for origin in held.run.origins)
+                withdrawals.add(Withdrawal.of(name, members, interviews, held.others, files))
 
     def _knows(self, held: Holdings, name: str) -> bool:
         """Someone who was read by a command that then failed is known to the cache alone."""
@@ -89,10 +93,10 @@ class Forgetting:
         )
 
     def _why_unknown(self, name: str) -> str:
-        everybody = [member for held in self.holdings for member in held.everybody]
-        if person := next((member.person for member in everybody if member.id == name), None):
+        everybody = [interview for held in self.holdings for interview in held.others]
+        if person := next((one.person for one in everybody if one.id == name), None):
             return f"{name} is one interview of {person}. Name the person, whose interviews all go."
-        alike = sorted({member.person for member in everybody if member.person.casefold() == name.casefold()})
+        alike = sorted({one.person for one in everybody if one.person.casefold() == name.casefold()})
         advice = f"Did you mean {alike[0]}?" if alike else "Name people as the person column of screen.csv does."
         where = self.holdings[0].run.path if len(self.holdings) == 1 else "Each of these runs"
         return f"{where} has no person {name}, and nothing was removed. {advice}"
@@ -102,6 +106,7 @@ class Forgetting:
             person_key(origin, name) for held in self.holdings for origin in held.run.origins for name in held.names
         ]
         words = {version for held in self.holdings for member in held.members for version in member.fingerprints}
+        words |= Store(VERSIONS).keys_of(people)
         # Somebody who said just the same has the same entries, and must not pay for them again.
         shared = words & {interview.fingerprint for held in self.holdings for interview in held.others}
         doomed: dict[Store, set[str]] = {}

@@ -1,10 +1,9 @@
-"""A run's folder, and all that it holds about a person, which its rosters list from who they are."""
+"""A run's folder, and all that it holds about a person, which is listed from who they are."""
 
 import csv
 import io
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from datasets_dsg.likeness import Quotations
 from datasets_dsg.outputs import RECORD, OutputFolder
 from datasets_dsg.record import SPLITS, Interview, Turn
 from datasets_dsg.roster import Member
-from datasets_dsg.sources import MEMORY, SPEAKER_OPTIONS, Memory, roster_of
+from datasets_dsg.sources import REMEMBERED, SPEAKER_OPTIONS, Remembered
 from datasets_dsg.withdrawals import WITHDRAWALS, Withdrawals
 from modeling_dsg.errors import DsgError
 
@@ -34,18 +33,18 @@ LARGEST_SEARCHED_BYTES = 2**26
 
 def _is_dataset(folder: Path) -> bool:
     """Also once everybody in it is forgotten."""
-    return find_manifest(folder) is not None or any((folder / name).exists() for name in (MEMORY, WITHDRAWALS))
+    return find_manifest(folder) is not None or any((folder / name).exists() for name in (REMEMBERED, WITHDRAWALS))
 
 
-def remembered_for(folder: Path) -> Memory:
+def remembered_for(folder: Path) -> Remembered:
     """How a further interview for this folder of reports is read: with its run's speakers, and redacted if any is."""
     folder = Path(os.path.abspath(folder.expanduser()))
-    options = Memory.read((folder.parent if folder.name == REPORTS else folder) / DATA).options
+    options = Remembered.read((folder.parent if folder.name == REPORTS else folder) / DATA).options
     options = {name: options[name] for name in (*SPEAKER_OPTIONS, "speakers", "unnamed", "redact") if name in options}
     is_redacted = any(
         entry.redacted for path in ReportFolder.paths_within(folder) for entry in ReportFolder(path).entries()
     )
-    return Memory(options | ({"redact": True} if is_redacted else {}))
+    return Remembered(options | ({"redact": True} if is_redacted else {}))
 
 
 class Run:
@@ -53,12 +52,9 @@ class Run:
 
     def __init__(self, path: Path) -> None:
         self.path, absolute = path, Path(os.path.abspath(path))
-        if (
-            absolute.name in (DATA, REPORTS)
-            and _is_dataset(absolute.parent / DATA)
-            and (absolute.parent / REPORTS).is_dir()
-        ):
-            raise DsgError(f"{path} is only a part of the run {absolute.parent}. Name the run.")
+        above = absolute.parent
+        if absolute.name in (DATA, REPORTS) and _is_dataset(above / DATA) and (above / REPORTS).is_dir():
+            raise DsgError(f"{path} is only a part of the run {above}. Name the run.")
         if not self.is_one(path):
             raise DsgError(f"{path} holds no dataset or reports of DSG's. Name the --out of dsg run or dsg screen.")
         self.data = next(filter(_is_dataset, (path, path / DATA)), None)
@@ -81,7 +77,7 @@ class Run:
     def origins(self) -> list[str]:
         """Of its source: where that first was, and where it last was."""
         first = [self.dataset.manifest.origin] if self.dataset else []
-        return list(filter(None, [*first, Memory.read(self.data).origin] if self.data else []))
+        return list(filter(None, [*first, Remembered.read(self.data).origin] if self.data else []))
 
     @cached_property
     def withdrawals(self) -> Withdrawals | None:
@@ -120,35 +116,23 @@ class Holdings:
 
     def __init__(self, run: Run, names: Sequence[str]) -> None:
         self.run, self.names = run, names
-        self.roster = roster_of(run.data, run.dataset) if run.data else None
-        in_rows = list(self.roster.members.values()) if self.roster else []
-        for reports in run.reports:
-            reports.entries()
-            for name, error in reports.unreadable.items():
-                if not reports.roster.path.exists():
-                    raise DsgError(
-                        f"{error} It may be theirs, so mend it first, or delete {name}.json and {name}.html."
-                    )
-        self.everybody = [*in_rows, *(member for reports in run.reports for member in reports.roster.members.values())]
-        self.in_rows = [member for member in in_rows if member.person in names]
-        self.in_reports = {reports: self._among(reports, in_rows) for reports in run.reports}
-        self.members = [*self.in_rows, *(member for members in self.in_reports.values() for member in members)]
-
         rows = run.dataset.interviews if run.dataset else []
-        self.interviews, self.others = (
-            [row for row in rows if (row.person in names) == side] for side in (True, False)
-        )
-        known = {(row.id, row.fingerprint) for row in rows}
+        self.rows = [row for row in rows if row.person in names]
+        self.staying = [row for row in rows if row.person not in names]
+        self.in_reports = {reports: self._among(reports) for reports in run.reports}
+        self.members = [*map(Member.of, self.rows), *(one for members in self.in_reports.values() for one in members)]
+        self.ids = {member.id for member in self.members if member.is_present}
+
+        # Theirs and everybody else's, with those that are only in a report.
+        self.interviews, self.others = list(self.rows), list(self.staying)
+        in_rows = {(row.id, row.fingerprint) for row in rows}
         for reports, members in self.in_reports.items():
             for member in reports.roster.present.values():
-                if (member.id, member.fingerprint) not in known and (report := reports.assessment_of(member.id)):
+                if (member.id, member.fingerprint) not in in_rows and (report := reports.assessment_of(member.id)):
                     turns = [Turn(turn.text, turn.question) for turn in report.transcript]
                     side = self.interviews if member in members else self.others
                     side.append(Interview(turns, id=member.id, person=member.person))
-        self.ids = {member.id for member in self.members if member.is_present}
-        self._quotations = Quotations(
-            [interview.texts for interview in self.interviews], [interview.dialogue for interview in self.others]
-        )
+        self._quotations = Quotations((one.texts for one in self.interviews), (one.dialogue for one in self.others))
 
     def knows(self, name: str) -> bool:
         return (
@@ -172,19 +156,13 @@ class Holdings:
             )
         if data := self.run.data:
             yield self._deletion("Damaged copies of the dataset's files", list(data.glob("data/*.parquet.changed-*")))
-            rows = (
-                [row.id for row in self.run.dataset.interviews if row.person in self.names] if self.run.dataset else []
-            )
-            yield Removal("Rows of the dataset", rows, partial(self._remove_rows, data))
+            yield Removal("Rows of the dataset", [row.id for row in self.rows], partial(self._remove_rows, data))
 
-    def save_rosters(self, without_them: bool = False) -> None:
+    def strike_out(self) -> None:
+        """Take them off the rosters, after which nothing more of theirs can be listed."""
         for reports, members in self.in_reports.items():
             with reports:
-                reports.roster.strike_out(member.key for member in members if without_them)
-        if self.run.data and self.roster:
-            with self.run.writing(self.run.data):
-                self.roster.strike_out(member.key for member in self.in_rows if without_them)
-                self.roster.save()
+                reports.roster.strike_out(member.key for member in members)
 
     def files_left(self) -> list[str]:
         """Files that DSG did not write, or that were edited, and that hold their words or a row of theirs."""
@@ -194,24 +172,22 @@ class Holdings:
             path for path, content in contents if self._lists(content) or self._quotations.are_in(content)
         )
 
-    def _among(self, reports: ReportFolder, in_rows: Sequence[Member]) -> list[Member]:
-        """By their words where those tell, since `assess` may have named their interview otherwise. Else by name."""
-        listed = list(reports.roster.members.values())
-        # Redaction can make two people's words the same.
-        is_redacted = any(entry.redacted for entry in reports.entries())
-        verdicts = defaultdict(set)
-        for member in [*in_rows, *(one for one in listed if one.person in self.names and not (in_rows or is_redacted))]:
-            verdicts[member.fingerprint].add(member.person in self.names)
-        # A report of release 0.1 names no person.
-        rows = {(member.id, member.fingerprint) for member in self.in_rows}
+    def _among(self, reports: ReportFolder) -> list[Member]:
+        """By their rows' words where those tell, since `assess` may have named an interview otherwise. Else by name."""
+        reports.entries()
+        for name, error in reports.unreadable.items() if not reports.roster.path.exists() else ():
+            raise DsgError(f"{error} It may be theirs, so mend it first, or delete {name}.json and {name}.html.")
+        theirs, others = ({row.fingerprint for row in side} for side in (self.rows, self.staying))
+        rows = {(row.id, row.fingerprint) for row in self.rows}
 
         def is_theirs(member: Member) -> bool:
-            if member.is_telling and len(verdicts[member.fingerprint]) == 1:
-                return True in verdicts[member.fingerprint]
+            if member.is_telling and (member.fingerprint in theirs) != (member.fingerprint in others):
+                return member.fingerprint in theirs
             return member.person in self.names or (member.id, member.fingerprint) in rows
 
         unlisted = upgrade.unlisted_interviews(reports.path, self.names, reports.roster.members)
-        return [*filter(is_theirs, listed), *(Member(key, name, key=key, is_present=False) for key, name in unlisted)]
+        departed = (Member(key, person, key=key, is_present=False) for key, person in unlisted)
+        return [*filter(is_theirs, reports.roster.members.values()), *departed]
 
     def _deletion(self, what: str, paths: Sequence[Path]) -> Removal:
         return Removal(what, self.run.names(paths), lambda: list(map(delete, paths)))
@@ -306,20 +282,20 @@ class Holdings:
             out.remove([upgrade.RUN_LISTING], keep_changed=False)
 
     def _remove_rows(self, data: Path) -> None:
-        stored, staying = self.run.dataset, [row for row in self.others if row.split]
+        stored = self.run.dataset
         with self.run.writing(data) as folder:
-            if not (stored and staying and self.run.withdrawals):
+            if stored is None or not self.staying:
                 folder.remove([CARD], keep_changed=False)
                 remove_rows(folder)
                 return
-            theirs = {*self.names, *(member.id for member in self.in_rows)}
+            theirs = {*self.names, *(member.id for member in self.members if not member.is_present)}
             excluded = [name for name in stored.manifest.excluded if name not in theirs]
-            if len(staying) < len(stored.interviews) or excluded != stored.manifest.excluded:
-                withdrawn = max(stored.manifest.withdrawn, len(self.run.withdrawals.of_dataset))
-                write_dataset(
-                    staying, replace(stored.manifest, prepared="", excluded=excluded, withdrawn=withdrawn), folder
-                )
+            if self.rows or excluded != stored.manifest.excluded:
+                withdrawn = stored.manifest.withdrawn + len({row.person for row in self.rows})
+                manifest = replace(stored.manifest, prepared="", excluded=excluded, withdrawn=withdrawn)
+                write_dataset(self.staying, manifest, folder)
             else:
+                # A kill may have left the files that the card no longer names.
                 remove_rows(folder, keeping=stored.manifest)
 
 

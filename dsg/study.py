@@ -20,10 +20,10 @@ from datasets_dsg.findings import Finder
 from datasets_dsg.folder import StoredDataset, listed_ids, read_manifest, write_dataset
 from datasets_dsg.likeness import phrases
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.record import Interview
+from datasets_dsg.record import Interview, Turn
 from datasets_dsg.roster import DATASET, Member
 from datasets_dsg.runtime.store import digest
-from datasets_dsg.sources import Reading
+from datasets_dsg.sources import Prepared
 from datasets_dsg.summaries import Estimate, Summarizer
 from datasets_dsg.summaries.summarizer import VERSION as SUMMARIES_VERSION
 from modeling_dsg import DsgError
@@ -34,6 +34,7 @@ from .assessment.failures import as_problem, each_apart
 from .assessment.record import FLAG_ORDER, Assessment
 from .checkpoint import Checkpoint, Prediction
 from .report import ReportFolder, page
+from .report.catalogue import member_in
 from .report.listing import describe_flags
 
 logger = logging.getLogger(__name__)
@@ -73,11 +74,11 @@ class Study:
         self._named = ""
 
     @classmethod
-    def of(cls, reading: Reading, reports: ReportFolder) -> Self:
+    def of(cls, prepared: Prepared, reports: ReportFolder) -> Self:
         """Everybody in a source. Those who could not be read get a report that says so."""
-        dataset, recordings = reading.dataset, reading.recordings
+        dataset, recordings = prepared.dataset, prepared.recordings
         cases = [Case(replace(interview, recording=recordings.get(interview.id))) for interview in dataset.interviews]
-        cases += [Case(interview, withheld=["unreadable"]) for interview in reading.unreadable]
+        cases += [Case(interview, withheld=["unreadable"]) for interview in prepared.unreadable]
         return cls(cases, reports, dataset, bool(dataset.manifest.redacted))
 
     @property
@@ -96,7 +97,9 @@ class Study:
         if self.reports:
             with self.reports:
                 self._enrol(self.reports)
-                self._report_flags(self.reports)
+                self._outgrown(self.reports)
+                # Flagged words can be read at once, in a report without a score.
+                self._write(self.reports, [case for case in self.cases if not case.keeps_report], "unfinished")
 
     def find(self, finder: Finder) -> None:
         """Add the LLM's findings, if it is capable of any. Where it fails, the earlier flags stand."""
@@ -106,11 +109,10 @@ class Study:
             case.interview = replace(case.interview, findings=_with_flags(findings, standing))
         for case in self._going(self.cases):
             case.earlier_flags = []
-        if stale:
-            self._name_flags()
         if stale and self.reports:
+            self._name_flags()
             with self.reports:
-                self._report_flags(self.reports)
+                self._write(self.reports, self._outgrown(self.reports), "unfinished")
         self._store()
 
     def summarize(self, summarizer: Summarizer, keep_failed: bool = False) -> bool:
@@ -217,27 +219,31 @@ class Study:
         """Find each interview's place in the folder, and what its earlier report flagged."""
         if self.dataset:
             reports.enrol_study(list(map(Member.of, self.interviews)))
-        for case in list(self.cases):
+        for case in [] if self.dataset else list(self.cases):
             try:
-                if not self.dataset:
-                    reports.admit(self.assessment_of(case), case.source, case.replaces)
+                reports.admit(self.assessment_of(case), case.source, case.replaces)
             except Exception as error:
                 self.fail(case, error)
                 self.cases.remove(case)
-                continue
-            if earlier := reports.assessment_of(case.interview.id):
-                dialogue = [text for turn in earlier.transcript for text in (turn.question, turn.text)]
-                has_same_words = dialogue == case.interview.dialogue or not case.interview.turns
-                case.keeps_report = has_same_words and earlier.redacted == self.redacted
-                case.earlier_flags += _flags_of(earlier, case.interview) if case.interview.turns else []
-
-    def _report_flags(self, reports: ReportFolder) -> None:
-        """Let flagged words be read at once, in a report without a score. A finished one stays unless it says less."""
-        shown = {entry.id: FLAG_ORDER.index(entry.flag_level) for entry in reports.entries()}
         for case in self.cases:
-            if case.keeps_report and case.interview.turns:
-                case.keeps_report = FLAG_ORDER.index(flag_level_of(case.interview.findings)) >= shown[case.interview.id]
-        self._write(reports, [case for case in self.cases if not case.keeps_report], "unfinished")
+            if (earlier := reports.assessment_of(case.interview.id)) is None:
+                continue
+            # The report on an interview that can no longer be read stays, with its flag.
+            has_same_words = not case.interview.turns or member_in(earlier).fingerprint == case.interview.fingerprint
+            case.keeps_report = has_same_words and earlier.redacted == self.redacted
+            case.earlier_flags += _flags_of(earlier, case.interview)
+
+    def _outgrown(self, reports: ReportFolder) -> list[Case]:
+        """Those whose flag is now graver than their report says."""
+        shown = {entry.id: FLAG_ORDER.index(entry.flag_level) for entry in reports.entries()}
+        outgrown = [
+            case
+            for case in self._going(self.cases)
+            if FLAG_ORDER.index(flag_level_of(case.interview.findings)) < shown.get(case.interview.id, 0)
+        ]
+        for case in outgrown:
+            case.keeps_report = False
+        return outgrown
 
     def _write(self, reports: ReportFolder, cases: Sequence[Case], *withheld: str) -> None:
         try:
@@ -257,8 +263,10 @@ class Study:
             return
         path, manifest = self.dataset.path, replace(self.dataset.manifest, **keys)  # type: ignore[arg-type]
         interviews = [interview for interview in self.interviews if interview.turns]
-        steps = ([(one.findings, one.summaries) for one in side] for side in (interviews, self.dataset.interviews))
-        if next(steps) != next(steps) or manifest != self.dataset.manifest:
+        now, stored = (
+            [(one.findings, one.summaries) for one in side] for side in (interviews, self.dataset.interviews)
+        )
+        if now != stored or manifest != self.dataset.manifest:
             with OutputFolder(path) as folder:
                 if read_manifest(path) != self.dataset.manifest:
                     raise DsgError(f"{path} has changed meanwhile. The replies are cached: run this command once more.")
@@ -285,19 +293,22 @@ def _with_flags(findings: Findings, earlier: Iterable[Finding]) -> Findings:
 
 def _flags_of(earlier: Assessment, interview: Interview) -> Iterator[Finding]:
     """An earlier report's, at the places that their words now have. Words that were edited take their whole turn."""
-    for flag in (finding for finding in earlier.findings if finding.level != "none"):
+    for flag in (finding for finding in earlier.findings if finding.level != "none" and interview.turns):
         before = earlier.transcript[flag.turn - 1]
-        words, marks = before.text[flag.start : flag.end], phrases([before.text[flag.start : flag.end]])
-        likeness = {
-            number: (
-                words in turn.text,
-                len(marks & phrases([turn.text])),
-                bool(turn.question) and turn.question == before.question,
-            )
-            for number, turn in enumerate(interview.turns, 1)
-        }
-        number = max(likeness, key=lambda number: (likeness[number], number == flag.turn))
-        if any(likeness[number]):
+        words = before.text[flag.start : flag.end]
+        likeness = [_likeness(turn, words, before.question) for turn in interview.turns]
+        if any(best := max(likeness)):
+            is_in_place = likeness[flag.turn - 1 : flag.turn] == [best]
+            number = flag.turn if is_in_place else likeness.index(best) + 1
             text = interview.texts[number - 1]
             start, end = (text.index(words), text.index(words) + len(words)) if words in text else (0, len(text))
             yield replace(flag, turn=number, start=start, end=end)
+
+
+def _likeness(turn: Turn, words: str, question: str) -> tuple[bool, int, bool]:
+    """Whether it holds the words, how much of them it holds, and whether it answers the same question."""
+    return (
+        words in turn.text,
+        len(phrases([words]) & phrases([turn.text])),
+        bool(question) and question == turn.question,
+    )

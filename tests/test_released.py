@@ -1,7 +1,8 @@
-"""What users stored with release 0.1.0 opens whole. `released/make_0_1.py` made the archive with that release's code.
+"""What users stored with earlier releases opens whole. `released/make_0_1.py` made the archive of release 0.1.0.
 
 It holds two runs on one simulated study: `local` (default recipe, the tiny preset's LLM) and `served` (paper recipe, a
-server), with the server's reply cache, that release's prompts, and one tested person's folder.
+server), with the server's reply cache, that release's prompts, and one tested person's folder. The last tests here
+open release 0.2.0's archive, which `released/make_0_2.py` describes.
 """
 
 import json
@@ -20,12 +21,13 @@ from filelock import FileLock
 from transformers import AutoModel, AutoProcessor
 
 from datasets_dsg import read_dataset
-from datasets_dsg.runtime.store import cache_folder
+from datasets_dsg.runtime.store import REPLIES, Store, cache_folder
 from dsg.assessment.record import Assessment
+from dsg.review.workspace import Workspace
 from modeling_dsg import DsgError
 from tests.released import unpack
 from tests.released.make_0_1 import PORT
-from tests.support.helpers import dsg, write
+from tests.support.helpers import dsg, holding, read_csv, write
 from tests.support.openai_api import OpenAIStandIn
 
 RUNS = ["local", "served"]
@@ -181,3 +183,52 @@ def test_a_cache_that_is_too_new_gets_a_message(released, paid_again):
     with closing(sqlite3.connect(released / "cache/replies.sqlite")) as cache:
         cache.execute("PRAGMA user_version = 99")
     assert "Upgrade DSG" in dsg("summarize", released / "local/data", *SERVER, fails=True)
+
+
+@pytest.fixture
+def second(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSG_CACHE", str(tmp_path / "second/cache"))
+    return unpack(tmp_path / "second", "0.2.0")
+
+
+def progress_in(folder):
+    return {entry.id: entry.progress for entry in Workspace(folder).entries()}
+
+
+@pytest.mark.parametrize("name", ["run", "cv"])
+def test_the_second_releases_checkpoints_predict_the_same(second, name):
+    dsg("evaluate", second / name / "model", second / "run/data", "--out", second / "again")
+    before, after = (pd.read_csv(second / folder / "predictions.csv") for folder in (name, "again"))
+    columns = ["id", "prediction", "low", "high", "p_positive"]
+    # A processor without int8 instructions embeds a little otherwise.
+    pd.testing.assert_frame_equal(after[columns], before[columns], atol=0.05)
+
+
+def test_the_second_releases_dataset_keeps_every_cell(second):
+    opened = read_dataset(second / "run/data")
+    for split, table in stored_rows(second / "run/data").items():
+        assert opened[split].with_format("arrow")[:].to_pylist() == table.to_pylist()
+
+
+def test_the_second_releases_corrections_signatures_and_withdrawal_last_through_a_follow_up(second):
+    screening, workspace = second / "screening", Workspace(second / "screening")
+    reviewed = {"S01": "signed", "S02": "in progress", "S03": "unreviewed", "walk-in": "signed"}
+    assert progress_in(screening) == reviewed and workspace.is_added("walk-in") and not workspace.is_added("S01")
+    corrections = workspace.review("S01").corrections
+
+    with (second / "clinic.csv").open("a") as table:
+        table.write("S03,week 4,1,I still sleep well and my kohlrabi has won a prize.\n")
+    dsg("screen", second / "clinic.csv", "--out", screening, "--preset", "tiny")
+    assert {row["person"] for row in read_csv(screening / "screen.csv")} == {"S01", "S02", "S03"}
+    review = Workspace(screening).review("S01_baseline")
+    assert review.corrections == corrections and review.status("appetite") == "denied"
+    assert progress_in(screening)["walk-in"] == "signed"
+
+
+def test_forgetting_in_the_second_releases_folder_spares_the_others_replies_and_signatures(second):
+    screening, replies = second / "screening", Store(REPLIES)
+    others = {key for key, value in replies.items() if b"They said" in value and b"gazpacho" not in value}
+    assert others and "replies.sqlite" in holding("gazpacho", second / "cache")
+    dsg("forget", screening, "S02", "walk-in", "--yes")
+    assert not any(holding(word, screening, second / "cache") for word in ("ocarina", "gazpacho", "Telephoned"))
+    assert progress_in(screening) == {"S01": "signed", "S03": "unreviewed"} and all(map(replies.get, others))

@@ -67,12 +67,12 @@ def test_every_file_that_the_page_names_is_written(walked):
     assert sum(path.parent == Path("runs/phq/reports/people") for path in walked.before) == 24
 
 
-def test_the_second_outcome_has_its_own_scale_and_still_the_nine_items(walked):
+def test_the_second_outcome_has_its_scale_and_still_the_nine_items(walked):
     report = json.loads(Path("runs/gad/reports/simulated-001_baseline_arm_1.json").read_bytes())
     assert (report["scale"], len(report["items"])) == ("gad7", 9)
 
 
-def test_adapted_weights_get_their_own_interval_or_none(walked):
+def test_adapted_weights_get_a_new_interval_or_none(walked):
     first, adapted, tuned = (
         json.loads(walked.before[Path("runs/phq", name, "config.json")])["margins"]
         for name in ("model", "clinic-model", "tuned")
@@ -81,8 +81,8 @@ def test_adapted_weights_get_their_own_interval_or_none(walked):
 
 
 def test_the_withdrawn_person_is_gone_and_nobody_else_is_paid_for_again(walked):
-    # The paper recipe's run, and the run after forgetting.
-    assert walked.asked[3] == walked.asked[-1] == 0
+    # The second screening, the paper recipe's run, and the run after forgetting.
+    assert walked.asked[1] == walked.asked[4] == walked.asked[-1] == 0
     naming = {path.parent.name for path, content in contents("runs").items() if WITHDRAWN.encode() in content}
     assert naming == {"receipts"}
     assert not [*Path("runs/phq/clinic-model").glob("*.safetensors"), *Path("runs/phq/tuned").glob("*.safetensors")]

@@ -22,6 +22,8 @@ from modeling_dsg.errors import DsgError, check_format
 CACHE_FORMAT = 1
 # The one cache that may have been paid for. Any other is begun afresh if it is damaged.
 REPLIES = "replies"
+# Has no entries. It files a digest of every version of a person's words and files under their `person_key`.
+VERSIONS = "versions"
 # Digests of pretrained models' files.
 _IMPERSONAL = "file-digests"
 _TABLES = """

@@ -7,7 +7,7 @@ from ..presets import choose_preset
 from .common import Options, Parser, add_out, add_preset, at_least, given_fields, say
 
 if TYPE_CHECKING:
-    from datasets_dsg.sources import Reading
+    from datasets_dsg.sources import Prepared
 
 
 def add_interview_options(parser: Parser) -> None:
@@ -54,17 +54,17 @@ def add_options(parser: Parser) -> None:
     add_preset(parser)
 
 
-def read_source(options: Options, out: Path, past_faults: bool = False) -> "Reading":
+def read_source(options: Options, out: Path, past_faults: bool = False) -> "Prepared":
     """Prepare the dataset, and say who was taken as the participant and what was not read."""
     from datasets_dsg import ReadOptions, sources
     from datasets_dsg.read.speakers import describe_attributions
 
     given = choose_preset(options.get("preset"), options.get("llm")).reading | given_fields(options, ReadOptions)
-    reading = sources.read_source(options["source"], out, options.get("corpus"), past_faults, **given)
-    say(describe_attributions(reading.attributions))
-    say("\n".join(f"{path}: {reason}" for path, reason in reading.unread.items()))
-    say(reading.dataset.describe())
-    return reading
+    prepared = sources.read_source(options["source"], out, options.get("corpus"), past_faults, **given)
+    say(describe_attributions(prepared.attributions))
+    say("\n".join(f"{path}: {reason}" for path, reason in prepared.unread.items()))
+    say(prepared.dataset.describe())
+    return prepared
 
 
 def execute(options: Options) -> None:

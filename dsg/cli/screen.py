@@ -25,10 +25,10 @@ def checked_study(out: "OutputFolder", options: Options) -> tuple["Study", "DsgE
     from ..store import DATA
     from ..study import Study
 
-    reading = prepare.read_source(options, out.path / DATA, past_faults=True)
-    study = Study.of(reading, ReportFolder(out.path / REPORTS, out))
+    prepared = prepare.read_source(options, out.path / DATA, past_faults=True)
+    study = Study.of(prepared, ReportFolder(out.path / REPORTS, out))
     study.check()
-    return study, reading.faults
+    return study, prepared.faults
 
 
 def execute(options: Options) -> None:

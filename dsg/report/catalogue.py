@@ -19,7 +19,6 @@ from .reviewed import Review
 
 # Spares the next command reading every report. It holds ids and figures, and no words.
 SAVED = ".dsg-listing"
-ROSTER = ".dsg-roster"
 _Stamp = tuple[int, ...]
 _SAVED_FORM = TypeAdapter(dict[str, tuple[_Stamp, Entry]])
 logger = logging.getLogger(__name__)
@@ -33,7 +32,7 @@ def member_in(report: Assessment, source: str = "") -> Member:
 
 class Catalogue:
     def __init__(self, files: OutputFolder) -> None:
-        self.files, self.corrections, self.roster = files, CorrectionStore(files.path), Roster(files.path / ROSTER)
+        self.files, self.corrections, self.roster = files, CorrectionStore(files.path), Roster(files.path)
         self.by_id: dict[str, Entry] = {}
         # Why a report cannot be read, by its files' name.
         self.unreadable: dict[str, DsgError] = {}
@@ -45,7 +44,7 @@ class Catalogue:
     def scan(self) -> None:
         """A report that the roster lacks, because an earlier release wrote it or it was copied in, joins the roster."""
         if self.roster.is_stale:
-            self.roster = Roster(self.roster.path)
+            self.roster = Roster(self.files.path)
         known, by_id, unreadable = {}, {}, {}
         for path in self._paths():
             stamp, entry = self._known.get(path.stem, ((), None))
@@ -84,15 +83,11 @@ class Catalogue:
     def _entry(self, path: Path, report: Assessment) -> tuple[_Stamp, Entry]:
         if report.id not in self.roster.present:
             written = self.files.written(path.name)
-            self.roster.enrol(member_in(report, written.source if written else ""), self._detached_key(report))
+            key = upgrade.first_id(self.files.path, report.id, report.person, report.visit_number)
+            self.roster.enrol(
+                member_in(report, written.source if written else ""), None if key in self.roster.members else key
+            )
         return self._stamp(path, report.id), Entry.of(path.stem, self.review_of(report))
-
-    def _detached_key(self, report: Assessment) -> str | None:
-        """With a study's first follow-up, release 0.2 renamed each interview, and left its corrections behind."""
-        is_renamed = report.visit_number == 1 and report.id == f"{report.person}_{report.visit}"
-        is_left = self.corrections.path(report.person).exists() and not self.corrections.path(report.id).exists()
-        is_free = report.person not in self.roster.members and f"{report.person}.json" not in self.files
-        return report.person if is_renamed and is_left and is_free else None
 
     def _stamp(self, path: Path, interview_id: str) -> _Stamp:
         corrections = self.corrections.path(self.roster.present[interview_id].key)

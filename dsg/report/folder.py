@@ -5,22 +5,23 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Self
 
+from datasets_dsg import upgrade
 from datasets_dsg.likeness import resembles
 from datasets_dsg.outputs import OutputFolder
-from datasets_dsg.roster import DATASET, Member, Roster
+from datasets_dsg.roster import DATASET, ROSTER, Member, Roster
 from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError
 
 from ..assessment.record import Assessment
 from ..spreadsheet import csv_for_excel
-from .catalogue import ROSTER, Catalogue, member_in
+from .catalogue import Catalogue, member_in
 from .listing import Entry, describe_flags, gravest_first
 from .page import render_index, render_report
 from .person import page_name, person_page
@@ -53,7 +54,7 @@ class ReportFolder:
     def paths_within(folder: Path) -> list[Path]:
         """A run's reports, and any that lie in the folder itself. New ones go into the first."""
         inner = [folder / REPORTS] if (folder / REPORTS).is_dir() else []
-        return [*inner, folder] if holds_reports(folder) or not inner else inner
+        return [*inner, folder] if not inner or holds_reports(folder) else inner
 
     def __enter__(self) -> Self:
         self.files.__enter__()
@@ -113,27 +114,19 @@ class ReportFolder:
 
     def enrol_study(self, arrivals: Sequence[Member]) -> None:
         """These are now the dataset's interviews. A report follows its interview to a new id, or leaves with it."""
-        keys, ids = self.roster.recognise(arrivals), {member.id for member in arrivals}
-        for interview_id in ids & self._catalogue.by_id.keys():
-            if not self.is_of_dataset(interview_id) and self.roster.present[interview_id].key not in keys.values():
-                names = (f"{interview_id} (added{f' {number}' * (number > 1)})" for number in count(1))
-                name = next(name for name in names if name not in ids and name not in self.roster.present)
-                self.rename(interview_id, name, self.roster.present[interview_id].person)
-                logger.warning("The study now has an id %s, so the added interview is renamed %s.", interview_id, name)
+        keys = self.roster.recognise(arrivals)
         successors = {keys[member.id]: member for member in arrivals if member.id in keys}
+        self._make_way({member.id for member in arrivals}, successors.keys())
         moving, left = [], []
         for entry in list(self._catalogue.by_id.values()):
             before = self.roster.present[entry.id]
-            if after := successors.get(before.key):
-                names = {"id": after.id, "person": after.person, "visit": after.visit}
-                if all(getattr(before, field) == name for field, name in names.items()):
-                    continue
-                moving.append((self._read(entry).model_copy(update=names), self.recording_of(entry.id)))
-            elif before.source == DATASET:
+            after = successors.get(before.key)
+            if after and after.names != before.names:
+                moving.append((self._read(entry).model_copy(update=after.names), self.recording_of(entry.id)))
+                self._take_down(entry)
+            elif not after and before.source == DATASET:
                 left.append(f"{entry.id} (self-harm flag: {entry.flag_level})" if entry.is_flagged else entry.id)
-            else:
-                continue
-            self._withdraw(entry)
+                self._take_down(entry)
         self.roster.enrol_study(arrivals)
         self.roster.save()
         for report, recording in moving:
@@ -181,28 +174,20 @@ class ReportFolder:
         self.roster.enrol(replace(member, id=name, person=person), member.key)
         self._write(report.model_copy(update={"id": name, "person": person}), recording)
         self.roster.save()
-        self._withdraw(entry)
+        self._take_down(entry)
 
-    def files_of(self, members: Collection[Member]) -> list[Path]:
+    def files_of(self, members: Iterable[Member]) -> list[Path]:
         """All that this folder holds of these interviews, also under earlier ids, but for their lines in lists."""
-        names = {name for member in members for name in self.files.recorded(_source(member.key))}
-        names |= {name for member in members for name in self.files.copies_from(_source(member.key))}
-        pages = {page_name(member.person) for member in members}
+        names, paths = [], []
         for member in members:
-            if self.roster.present.get(member.id) == member and (path := self.path_of(member.id)):
-                names.update(filter(self.files.__contains__, _file_names(path.stem)))
-        copies = [copy for name in pages for copy in self.files.changed_copies(name)]
-        # Release 0.2 did not record whose a kept copy is.
-        stems = (
-            _file_names(name) for member in members for name in (member.id, member.key) if not _UNSAFE.search(name)
-        )
-        named = (copy for files in stems for name in files for copy in self.files.changed_copies(name))
-        copies += [copy for copy in named if copy.relative_to(self.path).as_posix() not in self.files]
-        kept = [
-            path for member in members for path in (self.corrections.path(member.key), self.upload_folder(member.key))
-        ]
-        recorded = [self.path / name for name in names | set(filter(self.files.__contains__, pages))]
-        return sorted({*recorded, *copies, *filter(Path.exists, kept)})
+            names += [*self.files.recorded(_source(member.key)), *self.files.copies_from(_source(member.key))]
+            names.append(page_name(member.person))
+            if member.is_present and (path := self.path_of(member.id)):
+                names += _file_names(path.stem)
+            paths += [self.corrections.path(member.key), self.upload_folder(member.key)]
+            paths += self.files.changed_copies(page_name(member.person))
+            paths += upgrade.unrecorded_copies(self.path, member.key, self.files)
+        return sorted({*(self.path / name for name in names if name in self.files), *filter(Path.exists, paths)})
 
     def erase(self, members: Collection[Member]) -> None:
         """Delete `files_of` these, with their corrections, which nothing else does. They stay on the roster."""
@@ -259,6 +244,17 @@ class ReportFolder:
         lines += [f"Report: {self.path / entry.name}.html" for entry in scored_first[:1]]
         return "\n".join(filter(None, lines))
 
+    def _make_way(self, ids: Set[str], recognised: Set[str]) -> None:
+        """Rename each added interview that has one of the study's ids, unless it is that interview of the study's."""
+        for member in [self.roster.present[name] for name in ids & self._catalogue.by_id.keys()]:
+            if member.source != DATASET and member.key not in recognised:
+                names = (
+                    f"{member.id} (added {number})" if number > 1 else f"{member.id} (added)" for number in count(1)
+                )
+                name = next(name for name in names if name not in ids and name not in self.roster.present)
+                self.rename(member.id, name, member.person)
+                logger.warning("The study now has an id %s, so the added interview is renamed %s.", member.id, name)
+
     def _is_same(self, report: Assessment, is_same_place: bool) -> bool:
         """The same words; or from the same place, mostly the same words."""
         earlier = self._read(self._catalogue.by_id[report.id]).transcript
@@ -288,7 +284,7 @@ class ReportFolder:
         self.files.hand_over([name], source)
         self.files.write(name, content, source)
 
-    def _withdraw(self, entry: Entry) -> None:
+    def _take_down(self, entry: Entry) -> None:
         """Remove a report from under its id. A file that was edited is kept as a copy, and corrections stay."""
         if member := self.roster.present.get(entry.id):
             self.files.hand_over(_file_names(entry.name), _source(member.key))

@@ -1,6 +1,7 @@
 """The folder under review. A correction is saved at once; the static pages and screen.csv follow it."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -65,7 +66,7 @@ class Workspace:
             listed, self._homes, self._hidden = [], dict[str, ReportFolder](), []
             for folder in self._folders.values():
                 # A link could lead out of the folder.
-                for entry in (one for one in folder.entries() if not (folder.path / f"{one.name}.json").is_symlink()):
+                for entry in (one for one in folder.entries() if not os.path.islink(f"{folder.path}/{one.name}.json")):
                     if self._homes.setdefault(entry.id, folder) is folder:
                         listed.append(entry)
                     else:

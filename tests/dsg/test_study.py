@@ -13,6 +13,7 @@ from dsg.review.decisions import Decision, Refused
 from dsg.review.workspace import Workspace
 from tests.support.helpers import dsg, holding, read_csv, rows_by_id, served_by, write
 from tests.support.openai_api import completion, plausible_reply, prompt_of
+from tests.support.review import report, write_run
 
 # Nobody else names the instrument.
 ANN = "I can hardly sleep, so I practise the marimba until three in the morning."
@@ -257,6 +258,24 @@ def test_several_runs_are_cleared_at_once_and_the_same_words_of_another_stay_pai
     server.answered.clear()
     clinic.screen("id,text", *rows, options=served)
     assert list(clinic.flags) == list(rows_by_id(tmp_path / "data")) == ["ann"] and not server.answered
+
+
+def test_replies_on_earlier_words_go_though_the_run_that_asked_for_them_was_deleted(clinic, server):
+    clinic.numbered(ANN, CY, options=served_by(server))
+    dsg("summarize", clinic.out / "data", *served_by(server))
+    shutil.rmtree(clinic.out)
+    clinic.numbered(DI, CY)
+    assert clinic.holding("marimba") == {"replies.sqlite"}
+    clinic.forget("1")
+    assert not clinic.holding("marimba") and "replies.sqlite" in clinic.holding("sousaphone")
+
+
+@pytest.mark.parametrize("moved", ["screening", "."])
+def test_a_recording_is_found_after_the_folder_is_moved_with_it_or_without(tmp_path, moved):
+    recording = write(tmp_path / "site/ada.wav", "sound")
+    write_run(tmp_path / "site/screening", report("ada"), recording=recording)
+    shutil.move((tmp_path / "site" / moved).resolve(), tmp_path / "elsewhere")
+    assert Workspace(next(tmp_path.rglob("screen.csv")).parent).recording("ada").read_text() == "sound"
 
 
 @pytest.mark.parametrize("name", ["findings", "interviews", "owners"])
