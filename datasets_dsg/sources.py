@@ -205,7 +205,7 @@ def _is_same_study(
             for before in by_person[interview.person]
         )
 
-    return 2 * sum(map(was_there, interviews)) > min(len(interviews), len(stored.interviews))
+    return 2 * sum(map(was_there, interviews)) >= min(len(interviews), len(stored.interviews))
 
 
 def _with_earlier_steps(interviews: Sequence[Interview], earlier: Sequence[Interview]) -> list[Interview]:

@@ -232,6 +232,8 @@ class Study:
             has_same_words = not case.interview.turns or member_in(earlier).fingerprint == case.interview.fingerprint
             case.keeps_report = has_same_words and earlier.redacted == self.redacted
             case.earlier_flags += _flags_of(earlier, case.interview)
+            if earlier.self_harm == "raised" and not (has_same_words or case.earlier_flags):
+                logger.warning("The words that raised the flag of %s are no longer in its interview.", earlier.id)
 
     def _outgrown(self, reports: ReportFolder) -> list[Case]:
         """Those whose flag is now graver than their report says."""

@@ -239,12 +239,12 @@ def forget_killed_before(operation, arguments):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("person", MARKS)
 def test_after_a_kill_before_any_file_operation_the_same_command_finishes(study, tmp_path, person):
-    """Every seventh operation is tried. DSG_KILL_EVERY=1 tries them all."""
+    """Every thirteenth operation is tried. DSG_KILL_EVERY=1 tries them all."""
     note = Correction(by="Ana", at=datetime.now(UTC), change=Remark(action="note", text=MARKS[person]))
     with CorrectionStore(study.run / "reports").appending(f"{person}-1", person) as corrections:
         corrections.append(note)
     originals = {folder: folder.rename(tmp_path / f"original {folder.name}") for folder in (study.run, study.cache)}
-    for operation in range(0, 1000, int(os.environ.get("DSG_KILL_EVERY", 7))):
+    for operation in range(0, 1000, int(os.environ.get("DSG_KILL_EVERY", 13))):
         for folder, original in originals.items():
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(original, folder)

@@ -138,6 +138,7 @@ def test_other_peoples_rows_under_the_same_file_name_replace_nothing(clinic):
     clinic.numbered(BO, ANN)
     assert "other people" in clinic.numbered(CY, DI, fails=True)
     assert clinic.flags == {"1": "raised", "2": "not found"} and "1.html" in clinic.holding("ocarina")
+    assert "The words that raised the flag of 1 are no longer" in clinic.numbered(CY, ANN)
 
 
 def test_one_faulty_interview_costs_nobody_their_flag(clinic):
@@ -261,13 +262,13 @@ def test_several_runs_are_cleared_at_once_and_the_same_words_of_another_stay_pai
 
 
 def test_replies_on_earlier_words_go_though_the_run_that_asked_for_them_was_deleted(clinic, server):
-    clinic.numbered(ANN, CY, options=served_by(server))
+    clinic.numbered(ANN, DI, options=served_by(server))
     dsg("summarize", clinic.out / "data", *served_by(server))
     shutil.rmtree(clinic.out)
-    clinic.numbered(DI, CY)
+    clinic.numbered(CY, DI)
     assert clinic.holding("marimba") == {"replies.sqlite"}
     clinic.forget("1")
-    assert not clinic.holding("marimba") and "replies.sqlite" in clinic.holding("sousaphone")
+    assert not clinic.holding("marimba") and "replies.sqlite" in clinic.holding("harpsichord")
 
 
 @pytest.mark.parametrize("moved", ["screening", "."])
