@@ -1,5 +1,6 @@
 """A model folder: the network, its processor, its baselines and its record."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -148,7 +149,8 @@ class Checkpoint:
         outputs = run_model(self.model, examples.inputs)
         present = {name: examples.inputs[name].present.tolist() for name in self.model.config.inputs}
         moves = {
-            name: outputs["score"] - run_model(self.model, examples.inputs.without([name]))["score"]
+            name: outputs["score"]
+            - run_model(self.model, examples.inputs.without([name]), must_be_finite=False)["score"]
             for name in present
             if any(present[name])
         }
@@ -159,7 +161,11 @@ class Checkpoint:
         return [
             replace(
                 read_output(self.scale, outputs, row),
-                contributions={name: float(moves[name][row]) for name in present if present[name][row]},
+                contributions={
+                    name: float(moves[name][row])
+                    for name in moves
+                    if present[name][row] and math.isfinite(moves[name][row])
+                },
                 missing_inputs=[name for name in present if not present[name][row]],
                 baselines={name: float(values[row]) for name, values in baselines.items()},
                 parts={name: float(values[row]) for name, values in parts.items()},

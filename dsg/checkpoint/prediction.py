@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
-from modeling_dsg import DsgModel
+from modeling_dsg import DsgError, DsgModel
 from modeling_dsg.inputs import Inputs
 from modeling_dsg.scales import Scale
 
@@ -42,9 +42,11 @@ def as_floats(values: Tensor) -> Floats:
     return values.detach().cpu().double().numpy()
 
 
-def run_model(model: DsgModel, inputs: Inputs) -> dict[str, Floats]:
+def run_model(model: DsgModel, inputs: Inputs, must_be_finite: bool = True) -> dict[str, Floats]:
     """The fields of `DsgOutput` that the model has, with logits turned into probabilities."""
     joined = {name: values.cpu().double() for name, values in model.estimate(inputs).items()}
+    if must_be_finite and not joined["network_score"].isfinite().all():
+        raise DsgError("The model's network gave no number. It must cope with an input that has no steps: mend it.")
     joined["network_score"] = joined["network_score"].clamp(model.scale.min_score, model.scale.max_score)
     return {
         name.removesuffix("_logits"): (values.softmax(1) if name.endswith("_logits") else values).numpy()

@@ -1,6 +1,7 @@
 """`dsg benchmark`: DSG, its rivals and a user's networks under one protocol. It calls no LLM."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -25,6 +26,7 @@ from ..recipes import RECIPES
 from ..spreadsheet import csv_text
 from ..training.components import check_config, code_digest, load_architecture, network_options
 from ..training.job import TrainingJob
+from ..training.loop import Diverged
 from ..training.options import TrainOptions
 from .display import BRACKETS, METRIC_TITLES, counted, figure, markdown_table, plain
 from .experiment import Division, Experiment
@@ -146,12 +148,21 @@ class Benchmark:
             trial = job.varied(learning_rate=rate, config=job.options.config | {"use_blend": False})
             curve = partial(self._validation_curve, trial, examples, f"{prefix}rate-{rate}/")
             for epoch, loss in enumerate(self.experiment.kept(out, trial, f"tune {prefix}", curve), 1):
-                losses[Tuned(rate, epoch)] = loss
+                if math.isfinite(loss):
+                    losses[Tuned(rate, epoch)] = loss
+        if not losses:
+            raise DsgError(
+                f"The loss of {job.architecture_name} is not a number at any learning rate. Lower its rate, and check "
+                "that it copes with an input that has no steps."
+            )
         return min(losses, key=losses.__getitem__)
 
     def _validation_curve(self, job: TrainingJob, examples: Examples, label: str, _work: Path) -> list[float]:
         """It starts anew after a stop, since a resumed network would lack the start of its curve."""
-        return job.new_fit(examples, self.experiment.curves, label=label).train_stage("score")
+        try:
+            return job.new_fit(examples, self.experiment.curves, label=label).train_stage("score")
+        except Diverged:
+            return []
 
     def _test(self, job: TrainingJob, division: Division, label: str, work: Path) -> list[list[float]]:
         """Every system learns from the validation rows too, once they have chosen its settings."""

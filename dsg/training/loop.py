@@ -28,6 +28,10 @@ from .curves import Curves
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
 
 
+class Diverged(DsgError):
+    """A network's loss stopped being a number."""
+
+
 def seed_from(*names: object) -> int:
     return int(digest(*names)[:15], 16)
 
@@ -130,9 +134,9 @@ class NetworkTrainer:
             losses.append(loss.detach())
         mean = torch.stack(losses).mean()
         if not mean.isfinite():
-            raise DsgError(
+            raise Diverged(
                 f"The {stage} network's loss is not a number. Lower --learning-rate, or set DSG_PRECISION=no to "
-                "train in full precision."
+                "train in full precision. A network of yours must also cope with an input that has no steps."
             )
         return float(mean)
 

@@ -15,6 +15,7 @@ from transformers import AutoModel, AutoProcessor, pipeline
 
 import dsg.pipeline as _registers  # noqa: F401
 from datasets_dsg import simulate_study
+from datasets_dsg.record import Steps
 from dsg.baselines import RIVALS
 from dsg.checkpoint import Checkpoint, SummarizedDataset, estimate_scores, read_record
 from dsg.checkpoint.examples import Examples
@@ -260,3 +261,17 @@ def test_a_run_with_a_users_network_reports_and_follows_an_edit(project, steady_
     assert "The earlier model is kept" in dsg(*arguments)
     table = dsg("ablate", "run/data", "--out", "ablations", *QUICK, *MINE, "--seeds", 1)
     assert "GatedFusion" in table and "Table 3" in table and "Table 4" not in table
+
+
+def test_a_network_that_divides_by_zero_steps_gives_no_false_number(project, data):
+    write(project / "my_fusion.py", example_of_the_manual().replace(".clamp(min=1)", ""))
+    dsg("train", data, "--out", "model", *QUICK, *MINE)
+    checkpoint, interview = Checkpoint.load("model", trust_remote_code=True), SummarizedDataset.read(data).interviews[0]
+    (prediction,) = checkpoint.predict([interview])
+    assert "summaries" in prediction.contributions and "text" not in prediction.contributions
+    with pytest.raises(DsgError, match="gave no number"):
+        checkpoint.predict([replace(interview, audio=Steps())])
+
+    write(project / "my_fusion.py", example_of_the_manual().replace("total / mask", "total / 0 / mask"))
+    printed = dsg("benchmark", data, "--out", "table", *QUICK, *MINE, "--systems", "dsg", "--seeds", 1, fails=True)
+    assert "my_fusion:GatedFusion is not a number at any learning rate" in printed
