@@ -24,9 +24,8 @@ from workloads import consultations
 
 from datasets_dsg import prepare, read_dataset
 from datasets_dsg.findings import Finder
-from datasets_dsg.folder import interviews_of
 from datasets_dsg.reading import read_interview
-from datasets_dsg.record import Interview
+from datasets_dsg.record import Interview, interviews_of
 from datasets_dsg.runtime.rounds import run_conversations
 from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer

@@ -23,6 +23,7 @@ from .options import ReadOptions
 from .outputs import OutputFolder, write_private
 from .read.archives import is_archive
 from .read.files import walk
+from .read.roles import hidden_speakers
 from .reading import existing
 from .record import Interview
 from .runtime.store import VERSIONS, Store, cache_folder, digest, person_key
@@ -80,7 +81,7 @@ def _to_remember(options: ReadOptions) -> dict[str, Any]:
         chosen["scale"] = load_scale(options.scale).reference
     if options.layout and Path(options.layout).is_file():
         chosen["layout"] = str(Path(options.layout).resolve())
-    return chosen
+    return chosen | hidden_speakers(options)
 
 
 @dataclass(frozen=True)

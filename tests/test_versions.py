@@ -15,7 +15,7 @@ import pytest
 
 from datasets_dsg import LLMOptions, prepare
 from datasets_dsg.findings import Finder
-from datasets_dsg.manifest import Manifest
+from datasets_dsg.folder import Manifest
 from datasets_dsg.outputs import OutputFolder
 from datasets_dsg.record import Steps
 from datasets_dsg.redaction import shared_redactor

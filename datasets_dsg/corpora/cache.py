@@ -7,7 +7,7 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from ..attribution import Attribution
-from ..read.roles import role_of
+from ..read.roles import hidden_name
 from ..record import FRAME_MODALITIES, Aside, Interview, Steps, Turn
 from ..runtime.store import Store
 
@@ -19,7 +19,7 @@ def without_names(interview: Interview) -> Interview:
     if not (attribution := interview.attribution):
         return interview
     speakers = (
-        replace(speaker, name=speaker.name and (speaker.name if role_of(speaker.name) else "[NAME]"), samples=())
+        replace(speaker, name=speaker.name if speaker.name in ("", hidden_name(speaker.name)) else "[NAME]", samples=())
         for speaker in attribution.speakers
     )
     return replace(interview, attribution=replace(attribution, speakers=tuple(speakers)))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 from functools import lru_cache
 
+from ..options import ReadOptions
 from ..runtime.store import digest
 from .cells import key
 from .vocabulary import has_word, keys, names_a_scale, words_of
@@ -83,8 +84,15 @@ def identity(label: str) -> str:
 
 @lru_cache(maxsize=4096)
 def hidden_name(name: str) -> str:
-    """What a run stores in place of a person's name. A role is no secret."""
-    return name if role_of(name) or name.startswith("#") else f"#{digest(identity(name))}"
+    """What a run stores in place of a person's name. A bare role is no secret."""
+    is_bare_role = role_of(name) is not None and not _PARTS.search(name)
+    return name if is_bare_role or name.startswith("#") else f"#{digest(identity(name))}"
+
+
+def hidden_speakers(options: ReadOptions) -> dict[str, list[str]]:
+    """The options that name speakers, as a run stores them."""
+    given = {"participant": options.participant_names, "interviewer": options.interviewer}
+    return {option: list(map(hidden_name, names)) for option, names in given.items() if names}
 
 
 def is_among(label: str, names: Collection[str]) -> bool:

@@ -12,8 +12,7 @@ import pandas as pd
 from modeling_dsg.scales import SCALES
 
 from ..corpora.interview_files import SIMULATED_MARK
-from ..outputs import file_digest
-from ..private_files import write_private
+from ..outputs import file_digest, write_private
 from ..read.cues import Cue
 from ..read.times import WORDS_PER_SECOND
 from ..record import SIMULATED_NOTICE, SIMULATED_PREFIX

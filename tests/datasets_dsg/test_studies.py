@@ -18,8 +18,9 @@ from datasets_dsg import (
 )
 from datasets_dsg.corpora import base
 from datasets_dsg.finding import Findings
-from datasets_dsg.folder import interviews_of, read_manifest, write_dataset
+from datasets_dsg.folder import read_manifest, write_dataset
 from datasets_dsg.outputs import OutputFolder
+from datasets_dsg.record import interviews_of
 from modeling_dsg import DsgError
 from tests.support.helpers import dsg, write
 

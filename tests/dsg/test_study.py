@@ -155,7 +155,7 @@ def test_one_faulty_interview_costs_nobody_their_flag(clinic):
 
 def test_speakers_columns_and_redaction_are_said_once(clinic, tmp_path):
     def transcript(name, said):
-        return f"Orla Finch: How are you?\n{name}: My name is {name}, and I live in Aberdeen. {said}\n"
+        return f"Note: seen with {name}'s sister.\n\nOrla Finch: How are you?\n{name}: My name is {name}, and I live in Aberdeen. {said}\n"
 
     study = tmp_path / "study"
     write(study / "labels.csv", "code,total\nS1,9\nS2,1\n")
@@ -168,7 +168,7 @@ def test_speakers_columns_and_redaction_are_said_once(clinic, tmp_path):
     dsg("assess", write(tmp_path / "S4.txt", transcript("Femi Oyelaran", BO)), "--out", clinic.out / "reports", *TINY)
     assert rows_by_id(clinic.out / "data")["S1"]["score"] == 9
     assert all(clinic.holding(word) for word in ("marimba", "harpsichord", "ocarina"))
-    for word in ("Lindqvist", "Okonkwo", "Raman", "Oyelaran", "Aberdeen"):
+    for word in ("Lindqvist", "Okonkwo", "Raman", "Oyelaran", "Aberdeen", "Finch"):
         assert not clinic.holding(word), word
 
 

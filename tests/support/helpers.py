@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 from datasets_dsg import read_dataset
-from datasets_dsg.folder import interviews_of
+from datasets_dsg.record import interviews_of
 from dsg.cli import main
 
 ROOT = Path(__file__).parents[2]

@@ -1,5 +1,0 @@
-"""This has moved."""
-
-from .folder import Manifest
-
-__all__ = ["Manifest"]

@@ -1,5 +1,0 @@
-"""These have moved."""
-
-from .outputs import private_file, write_private
-
-__all__ = ["private_file", "write_private"]
