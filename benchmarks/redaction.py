@@ -65,7 +65,7 @@ def measure_removal(interviews: dict[str, Interview], labels: dict[str, list[dic
     words = needless = 0
     for name, interview in interviews.items():
         texts, found = interview.dialogue, Redactor().find(interview)
-        covered = {(n, offset) for n, own in enumerate(found) for at in own for offset in range(at.start, at.end)}
+        covered = {(n, offset) for n, spans in enumerate(found) for at in spans for offset in range(at.start, at.end)}
         labelled: set[tuple[int, int]] = set()
         for label in labels.get(name, []):
             if not (places := set().union(*mentions(label["words"], texts))):
@@ -76,8 +76,8 @@ def measure_removal(interviews: dict[str, Interview], labels: dict[str, list[dic
             if show and not places <= covered:
                 print("missed:", name, label["words"], [texts[n][at : at + 20] for n, at in places - covered])
         words += sum(len(text.split()) for text in texts)
-        for n, own in enumerate(found):
-            for at in own:
+        for n, spans in enumerate(found):
+            for at in spans:
                 if not any((n, offset) in labelled for offset in range(at.start, at.end)):
                     needless += len(texts[n][at.start : at.end].split())
                     if show:
@@ -93,8 +93,8 @@ def measure_findings(interviews: list[Interview]) -> None:
     pairs = list(zip(finder.check(interviews), finder.check(list(map(Redactor().redact, interviews))), strict=True))
     statuses = [(before.status(item), after.status(item)) for before, after in pairs for item in ITEMS]
     discussed = [pair for pair in statuses if set(pair) != {"not discussed"}]
-    for title, own in (("items", statuses), ("items discussed in either", discussed)):
-        print(f"{title} with the same status: {share(sum(before == after for before, after in own), len(own))}")
+    for title, chosen in (("items", statuses), ("items discussed in either", discussed)):
+        print(f"{title} with the same status: {share(sum(before == after for before, after in chosen), len(chosen))}")
     print(f"the same self-harm level: {share(sum(a.level == b.level for a, b in pairs), len(pairs))}")
 
 

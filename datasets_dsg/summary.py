@@ -53,7 +53,7 @@ class Summaries:
     by_code: bool = False
 
     def columns(self) -> dict[str, Any]:
-        sentences = [asdict(own) | {"summary": name} for name, written in self.sentences.items() for own in written]
+        sentences = [asdict(one) | {"summary": name} for name, written in self.sentences.items() for one in written]
         plain = {name: getattr(self, name) for name in _PLAIN_COLUMNS}
         return self.texts | plain | {"summary_sentences": sentences, "summaries_by_code": self.by_code}
 
@@ -62,9 +62,9 @@ class Summaries:
         if not row.get("summarized_by"):
             return None
         sentences: Sentences = {}
-        for own in row.get("summary_sentences") or []:
-            sentence = Sentence(own["text"], list(own["turns"]), own["verdict"], own["kind"])
-            sentences.setdefault(own["summary"], []).append(sentence)
+        for stored in row.get("summary_sentences") or []:
+            sentence = Sentence(stored["text"], list(stored["turns"]), stored["verdict"], stored["kind"])
+            sentences.setdefault(stored["summary"], []).append(sentence)
         return cls(
             {name: row[name] for name in SUMMARY_COLUMNS},
             sentences=sentences,

@@ -32,7 +32,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def server(empty_cache):
-    """A server for one test to misconfigure. A later one may get its port, so its replies need their own cache."""
+    """A server for one test to misconfigure. A later one may get its port, so its replies need a new cache."""
     with OpenAIStandIn() as running:
         yield running
 
@@ -56,12 +56,12 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run(study, quick, tmp_path_factory):
-    """A finished run on the simulated study. Tests that change it take `own_run`."""
+    """A finished run on the simulated study. Tests that change it take `copied_run`."""
     out = tmp_path_factory.mktemp("run")
     dsg("run", study, "--out", out, *quick)
     return out
 
 
 @pytest.fixture
-def own_run(run, tmp_path):
+def copied_run(run, tmp_path):
     return shutil.copytree(run, tmp_path / "run")

@@ -37,7 +37,7 @@ def run_python(text, name):
         exec(compile(snippet, f"{name}, snippet {number}", "exec"), variables)
 
 
-# The walk-through's Python needs its commands, and has a test of its own.
+# The walk-through's Python needs its commands, and is tested apart.
 @pages("```python", but="walkthrough.md")
 def test_the_python_runs(page, clone, monkeypatch):
     monkeypatch.chdir(clone)

@@ -72,9 +72,11 @@ def trained(tmp_path_factory):
     for n in range(24):
         texts = dict.fromkeys(SUMMARY_COLUMNS, f"They sleep {n % 9} hours.")
         summaries = Summaries(texts, [[0.2] * 5] * 9, ["reported"] * 9, [[1]] * 9, n / 2, [], 1, None, record)
-        own = interview(f"p{n}", said(f"I have {n} bad days a month."), *TURNS[: n % 4], score=n, summaries=summaries)
-        audio = Steps(["pitch"], np.full((len(own.turns), 1), n % 7, np.float32))
-        interviews.append(replace(own, split="test" if n % 4 == 1 else "train", audio=audio))
+        person = interview(
+            f"p{n}", said(f"I have {n} bad days a month."), *TURNS[: n % 4], score=n, summaries=summaries
+        )
+        audio = Steps(["pitch"], np.full((len(person.turns), 1), n % 7, np.float32))
+        interviews.append(replace(person, split="test" if n % 4 == 1 else "train", audio=audio))
     features = {"audio": "own", "video": "none"}
     manifest = Manifest(
         "table", "phq9", False, features, True, "", [], "origin", "key", splits={"train": "a", "test": "b"}
@@ -100,7 +102,7 @@ def redaction(*_):
 
 def findings(*_):
     (found,) = Finder().check([interview("a", *TURNS)])
-    return digest(found.found_by), [found.level, found.item_chances, [found.status(own[1][0]) for own in TURNS]]
+    return digest(found.found_by), [found.level, found.item_chances, [found.status(claim[0]) for _, claim in TURNS]]
 
 
 def summaries(*_):
@@ -113,7 +115,7 @@ def summaries(*_):
 def training(_, request):
     dataset, model = request.getfixturevalue("trained")
     predictions = Checkpoint.load(model).predict(dataset.interviews[1::8])
-    return version("dsg.training.job"), [[own.score, own.low, own.high, own.p_positive] for own in predictions]
+    return version("dsg.training.job"), [[one.score, one.low, one.high, one.p_positive] for one in predictions]
 
 
 def evaluation(folder, request):
@@ -150,7 +152,7 @@ def test_an_output_changes_only_with_its_version(step, tmp_path, request, empty_
             f"The output of {step.__name__} has changed, and finished runs would keep the old one. Raise VERSION."
         )
     elif os.environ.get("DSG_RECORD_OUTPUTS"):
-        lines = (f" {json.dumps(name)}: {json.dumps(own)}" for name, own in (recorded | {step.__name__: now}).items())
+        lines = (f" {json.dumps(name)}: {json.dumps(one)}" for name, one in (recorded | {step.__name__: now}).items())
         RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     else:
         pytest.fail("This version's output is not recorded. Run: DSG_RECORD_OUTPUTS=1 pytest tests/test_versions.py")

@@ -91,8 +91,8 @@ def test_an_interview_that_cannot_be_scored_says_why(assess, study, tmp_path):
     assert all(report["prediction"] is None for report in reports.values())
 
 
-def test_a_model_that_does_not_beat_the_mean_gives_no_score(assess, study, own_run):
-    config = json.loads((path := own_run / "model/config.json").read_text())
+def test_a_model_that_does_not_beat_the_mean_gives_no_score(assess, study, copied_run):
+    config = json.loads((path := copied_run / "model/config.json").read_text())
     config["training"]["held_out"]["mae"] = config["training"]["held_out"]["mae_of_mean"]
     path.write_text(json.dumps(config))
     assert assess(study / "simulated-005", model=path.parent)[1]["simulated-005"]["no_score_reasons"] == [

@@ -23,25 +23,27 @@ def hub(tmp_path_factory):
         yield running
 
 
-def test_a_pushed_model_is_private_whole_and_runs_its_card_without_the_package(hub, own_run):
-    write(own_run / "model/notes.txt", "Ann said...")
-    shutil.copy(own_run / "predictions.csv", own_run / "model")
-    assert (own_run / "model/trained-interviews.json").exists()
-    dsg("push", own_run / "model", "me/model")
+def test_a_pushed_model_is_private_whole_and_runs_its_card_without_the_package(hub, copied_run):
+    write(copied_run / "model/notes.txt", "Ann said...")
+    shutil.copy(copied_run / "predictions.csv", copied_run / "model")
+    assert (copied_run / "model/trained-interviews.json").exists()
+    dsg("push", copied_run / "model", "me/model")
     repo = hub.repos["me/model"]
     assert repo.private and {name for name in repo.files if not name.endswith(".py")} == {
         "README.md", "config.json", "processor_config.json", "model.safetensors", "baselines.safetensors",
     }  # fmt: skip
 
-    card, results = ModelCard(repo.files["README.md"].decode()), json.loads((own_run / "metrics.json").read_text())
+    card, results = ModelCard(repo.files["README.md"].decode()), json.loads((copied_run / "metrics.json").read_text())
     listed = {result.metric_type: result.metric_value for result in card.data.eval_results}
     assert listed["mae"] == round(results["metrics"]["mae"]["value"], 4)
     assert listed["network_share"] == round(results["network_share"], 4)
     assert all(text in card.text for text in ("SIMULATED", "openai:stand-in", "| female", "The networks alone"))
-    snippet = re.search(r"```python\n(.*?)```", card.text, re.DOTALL)[1].replace("path/to/data", str(own_run / "data"))
+    snippet = re.search(r"```python\n(.*?)```", card.text, re.DOTALL)[1].replace(
+        "path/to/data", str(copied_run / "data")
+    )
     uninstalled = "import sys; sys.modules.update(dict.fromkeys(['dsg', 'datasets_dsg', 'modeling_dsg']))\n"
     printed = finish(start("-c", uninstalled + snippet.replace('"train"', '"test"')))
-    rows = read_csv(own_run / "predictions.csv")[:2]
+    rows = read_csv(copied_run / "predictions.csv")[:2]
     expected = [float(row[name]) for name in ("prediction", "low", "high") for row in rows]
     assert list(map(float, re.findall(r"[\d.]+", printed.splitlines()[-1]))) == pytest.approx(expected, abs=1e-4)
 
@@ -95,10 +97,10 @@ def test_training_checks_the_target_first(hub, run, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("folder", "file"), [("model", "*.safetensors"), ("data", "data/*.parquet")])
-def test_damaged_files_are_not_pushed(hub, own_run, folder, file):
-    for path in (own_run / folder).glob(file):
+def test_damaged_files_are_not_pushed(hub, copied_run, folder, file):
+    for path in (copied_run / folder).glob(file):
         path.write_bytes(path.read_bytes()[:-50])
-    assert "damaged" in dsg("push", own_run / folder, "me/damaged", fails=True) and not hub.repos
+    assert "damaged" in dsg("push", copied_run / folder, "me/damaged", fails=True) and not hub.repos
 
 
 def test_real_rows_need_their_own_flag_and_licensed_rows_stay_private(hub, run, tmp_path):

@@ -45,11 +45,11 @@ def estimates(run):
     ]
 
 
-def test_a_second_run_does_nothing(study, own_run, quick):
-    stamps = {path: path.stat().st_mtime_ns for path in own_run.rglob("*")}
-    printed = dsg("run", study, "--out", own_run, *quick)
-    assert stamps == {path: path.stat().st_mtime_ns for path in own_run.rglob("*")}
-    assert printed.splitlines()[-1].startswith(f"Report: {own_run}/reports/simulated-")
+def test_a_second_run_does_nothing(study, copied_run, quick):
+    stamps = {path: path.stat().st_mtime_ns for path in copied_run.rglob("*")}
+    printed = dsg("run", study, "--out", copied_run, *quick)
+    assert stamps == {path: path.stat().st_mtime_ns for path in copied_run.rglob("*")}
+    assert printed.splitlines()[-1].startswith(f"Report: {copied_run}/reports/simulated-")
 
 
 def test_the_test_labels_change_no_prediction(study, run, quick, tmp_path):
@@ -64,11 +64,13 @@ def test_the_test_labels_change_no_prediction(study, run, quick, tmp_path):
     assert read_csv(tmp_path / "run/predictions.csv") != read_csv(run / "predictions.csv")
 
 
-def test_a_corrected_label_trains_again_without_summarising_again(study, run, own_run, quick, steady_server, tmp_path):
+def test_a_corrected_label_trains_again_without_summarising_again(
+    study, run, copied_run, quick, steady_server, tmp_path
+):
     calls = len(steady_server.calls)
-    dsg("run", relabelled(study, tmp_path / "study", lambda labels: labels.index == 0), "--out", own_run, *quick)
-    assert len(steady_server.calls) == calls and estimates(own_run) != estimates(run)
-    (earlier,) = own_run.glob("earlier-models/*/model.safetensors")
+    dsg("run", relabelled(study, tmp_path / "study", lambda labels: labels.index == 0), "--out", copied_run, *quick)
+    assert len(steady_server.calls) == calls and estimates(copied_run) != estimates(run)
+    (earlier,) = copied_run.glob("earlier-models/*/model.safetensors")
     assert earlier.read_bytes() == (run / "model/model.safetensors").read_bytes()
 
 
@@ -83,14 +85,14 @@ def test_a_model_folder_holds_nothing_of_anyone_and_files_are_private(run, study
     assert not [path for path in run.rglob("*") if path.stat().st_mode & 0o077]
 
 
-def test_rows_from_another_llm_are_refused(own_run, steady_server, tmp_path):
-    ours = load_dataset(str(own_run / "data"), split="test")
-    dsg("summarize", own_run / "data", "--llm", "openai:other", "--base-url", steady_server.url)
-    printed = dsg("evaluate", own_run / "model", own_run / "data", "--out", tmp_path, fails=True)
+def test_rows_from_another_llm_are_refused(copied_run, steady_server, tmp_path):
+    ours = load_dataset(str(copied_run / "data"), split="test")
+    dsg("summarize", copied_run / "data", "--llm", "openai:other", "--base-url", steady_server.url)
+    printed = dsg("evaluate", copied_run / "model", copied_run / "data", "--out", tmp_path, fails=True)
     assert "openai:other instead of openai:stand-in" in printed
-    mixed = concatenate_datasets([ours, load_dataset(str(own_run / "data"), split="test")])
+    mixed = concatenate_datasets([ours, load_dataset(str(copied_run / "data"), split="test")])
     with pytest.raises(DsgError, match="openai:other"):
-        AutoProcessor.from_pretrained(own_run / "model")(mixed)
+        AutoProcessor.from_pretrained(copied_run / "model")(mixed)
 
 
 def test_refused_and_unlabelled_people_stay_and_ids_stay_text(quick, steady_server, tmp_path, monkeypatch):
@@ -180,7 +182,7 @@ def test_screen_csv_has_everyone_and_estimates_only_for_the_unseen(run):
     assert trained.no_score_reasons == ["used_for_training"] and trained.label is not None
 
 
-def test_a_run_reads_its_dataset_once_and_predicts_once(study, own_run, quick, monkeypatch):
+def test_a_run_reads_its_dataset_once_and_predicts_once(study, copied_run, quick, monkeypatch):
     calls = Counter()
 
     def count(owner, name):
@@ -188,28 +190,28 @@ def test_a_run_reads_its_dataset_once_and_predicts_once(study, own_run, quick, m
         monkeypatch.setattr(owner, name, lambda *given, **options: calls.update([name]) or original(*given, **options))
 
     count(pyarrow.parquet.ParquetFile, "read"), count(Checkpoint, "predict")
-    (own_run / "metrics.json").unlink()
-    write(own_run / ".run.json", '{"dig')
-    dsg("run", study, "--out", own_run, *quick)
-    assert calls == {"read": len(read_manifest(own_run / "data").splits), "predict": 1}
+    (copied_run / "metrics.json").unlink()
+    write(copied_run / ".run.json", '{"dig')
+    dsg("run", study, "--out", copied_run, *quick)
+    assert calls == {"read": len(read_manifest(copied_run / "data").splits), "predict": 1}
 
 
-def test_damaged_and_missing_outputs_are_made_again(study, run, own_run, quick):
+def test_damaged_and_missing_outputs_are_made_again(study, run, copied_run, quick):
     for damaged in (["reports/index.html", "reports/simulated-005.html", "screen.csv"], ["metrics.json"]):
         for name in damaged:
-            write(own_run / name, (run / name).read_bytes()[:50])
-        (own_run / "reports/simulated-010.html").unlink()
-        dsg("run", study, "--out", own_run, *quick)
+            write(copied_run / name, (run / name).read_bytes()[:50])
+        (copied_run / "reports/simulated-010.html").unlink()
+        dsg("run", study, "--out", copied_run, *quick)
         for name in [*damaged, "reports/simulated-010.html"]:
-            assert (own_run / name).read_bytes() == (run / name).read_bytes(), name
+            assert (copied_run / name).read_bytes() == (run / name).read_bytes(), name
 
 
-def test_another_cohorts_results_are_never_taken_for_the_runs(study, run, own_run, quick, steady_server, tmp_path):
+def test_another_cohorts_results_are_never_taken_for_the_runs(study, run, copied_run, quick, steady_server, tmp_path):
     dsg("prepare", simulate_study(tmp_path / "other", people=5, seed=7), "--out", tmp_path / "data")
     dsg("summarize", tmp_path / "data", *served_by(steady_server))
-    assert "another source" in dsg("evaluate", own_run / "model", tmp_path / "data", "--out", own_run, fails=True)
-    dsg("run", study, "--out", own_run, *quick)
-    assert (own_run / "metrics.json").read_bytes() == (run / "metrics.json").read_bytes()
+    assert "another source" in dsg("evaluate", copied_run / "model", tmp_path / "data", "--out", copied_run, fails=True)
+    dsg("run", study, "--out", copied_run, *quick)
+    assert (copied_run / "metrics.json").read_bytes() == (run / "metrics.json").read_bytes()
 
 
 def test_a_changed_source_drops_only_the_runs_reports(quick, steady_server, tmp_path):

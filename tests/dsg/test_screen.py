@@ -47,5 +47,5 @@ def test_the_table_outlives_a_server_that_denies_access(arguments, server, tmp_p
     assert [row["self_harm"] for row in read_csv(tmp_path / "out/screen.csv")] == ["raised", "not checked", "not found"]
 
 
-def test_a_screening_never_replaces_a_runs_scores(study, own_run):
-    assert "holds a run" in dsg("screen", study, "--out", own_run, "--preset", "tiny", fails=True)
+def test_a_screening_never_replaces_a_runs_scores(study, copied_run):
+    assert "holds a run" in dsg("screen", study, "--out", copied_run, "--preset", "tiny", fails=True)

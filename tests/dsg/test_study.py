@@ -155,7 +155,8 @@ def test_one_faulty_interview_costs_nobody_their_flag(clinic):
 
 def test_speakers_columns_and_redaction_are_said_once(clinic, tmp_path):
     def transcript(name, said):
-        return f"Note: seen with {name}'s sister.\n\nOrla Finch: How are you?\n{name}: My name is {name}, and I live in Aberdeen. {said}\n"
+        note = f"Note: seen with the sister of {name}.\n\n"
+        return f"{note}Orla Finch: How are you?\n{name}: My name is {name}, and I live in Aberdeen. {said}\n"
 
     study = tmp_path / "study"
     write(study / "labels.csv", "code,total\nS1,9\nS2,1\n")

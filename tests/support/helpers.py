@@ -35,7 +35,7 @@ def interrupt(*_):
 
 
 def start(*arguments, cwd=ROOT, **environment):
-    """Run Python in a process of its own."""
+    """Run Python in another process."""
     command = [sys.executable, *map(str, arguments)]
     return subprocess.Popen(
         command, cwd=cwd, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
