@@ -107,7 +107,7 @@ def _weigh_labels(layout: TextLayout, labels: Sequence[str], named: Sequence[str
     are_lower_case = any(spellings[who][0].islower() for who in cast.sure)
     for who, count in counts.most_common():
         label = spellings[who]
-        is_name = not is_loose and (looks_like_name(label) or (is_exact and " " not in label))
+        is_name = (looks_like_name(label) and (not is_loose or len(cast.sure) == 1)) or (is_exact and " " not in label)
         if who in cast.sure or names_a_scale(label) or (is_field(label) and has_word(label, "notes")):
             continue
         if is_field(label) or reads_as_speech(label):
