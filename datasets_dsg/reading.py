@@ -12,6 +12,7 @@ from modeling_dsg.scales import load_scale
 
 from . import limits
 from .corpora import CORPORA, StudyBuilder
+from .corpora.archives import is_archive
 from .corpora.base import redactor
 from .corpora.documents import why_unread
 from .corpora.interview_files import SIMULATED_MARK, InterviewFiles, among, of_file
@@ -19,7 +20,6 @@ from .corpora.places import find_places, is_output
 from .corpora.study import labels_file
 from .corpora.visits import names_a_visit
 from .options import ReadOptions
-from .read.archives import is_archive
 from .read.cues import Cue, Transcript
 from .read.dialogue import read_cells
 from .read.files import File, children, tidy, walk

@@ -14,6 +14,7 @@ from modeling_dsg.scales import load_scale
 
 from .attribution import Attribution
 from .corpora import BUILDERS, CORPORA, InterviewBuilder
+from .corpora.archives import is_archive
 from .corpora.base import FaultyInterviews, origin_of, redactor
 from .corpora.study import labels_file
 from .corpora.table import is_table
@@ -21,7 +22,6 @@ from .folder import Manifest, StoredDataset, check_writable, damaged_file, find_
 from .likeness import is_telling, resembles
 from .options import ReadOptions
 from .outputs import OutputFolder, write_private
-from .read.archives import is_archive
 from .read.files import walk
 from .read.roles import hidden_speakers
 from .reading import existing

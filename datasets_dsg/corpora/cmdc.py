@@ -132,6 +132,7 @@ class CmdcBuilder(InterviewBuilder):
         items = find_item_columns(table, PHQ9)
         labels = []
         for row in table.rows:
+            row.check()
             if (subject := _subject_id(row[name])) is None:
                 raise DsgError(f"{row.place}: the ID is not of the form HC01 or MDD01. Correct it.")
             score = parse_score(row[total], PHQ9, row.place)

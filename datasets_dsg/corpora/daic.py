@@ -14,7 +14,6 @@ from modeling_dsg.scales import SCALES
 
 from .. import limits
 from ..options import ReadOptions
-from ..read.archives import archive_members, is_archive
 from ..read.cells import key, number
 from ..read.files import File, walk
 from ..read.frames import Frames
@@ -24,6 +23,7 @@ from ..read.pooling import pool
 from ..read.scores import parse_score
 from ..read.tables import Row, Table, read_table
 from ..record import FRAME_MODALITIES, Interview, Label, Steps
+from .archives import archive_members, is_archive
 from .base import Contents, Entry, InterviewBuilder
 
 PHQ8 = SCALES["phq8"]
@@ -37,6 +37,8 @@ def read_label_table(path: Path) -> tuple[Table, list[tuple[str, Row]]]:
     table = read_table(
         File.read(path, limits.TABLE_BYTES), lambda name: key(name).startswith("participant"), "a participant"
     )
+    for row in table.rows:
+        row.check()
     column = table.require("Participant_ID", "Participant")
     return table, [(f"{number(row[column], row.place, 'the id') or 0:.0f}", row) for row in table.rows]
 

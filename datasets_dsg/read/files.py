@@ -46,9 +46,10 @@ class File:
     def is_blank(self) -> bool:
         return not self.content or self.content.isspace()
 
-    def decoded(self) -> str:
+    def decoded(self, judged_by: int = limits.TABLE_BYTES) -> str:
+        """In the encoding that so many of the first bytes show."""
         # A few lines of English with Windows' apostrophes would pass for Czech from an old Mac.
-        found = chardet.detect(self.content, max_bytes=len(self.content) + 1, exclude_encodings=["mac-latin2"])
+        found = chardet.detect(self.content, max_bytes=judged_by, exclude_encodings=["mac-latin2"])
         detected = (found["encoding"] or "").lower()
         # One study may hold Unicode files beside others.
         is_unicode = detected.startswith(("utf-8", "utf-16", "utf-32"))

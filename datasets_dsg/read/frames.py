@@ -28,7 +28,8 @@ VOICED_ONLY = re.compile(
     r".*_sma\d*nz|(f0(final|raw)?|pitch|(jitter|shimmer)(local|ddp)?)(_sma\d*|[ _(]*hz\)?)?|covarep_0", re.IGNORECASE
 )
 _NOT_NUMBERS = [padding + spelling for padding in ("", " ") for spelling in LAYOUTS["frames"]["unmeasured"]]
-_HEAD_CHARACTERS = limits.MIB // 4
+# The rows that show how a file is written. The rest are more numbers.
+_HEAD = limits.MIB // 4
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,14 @@ class _Grid:
 
     @property
     def first_rows(self) -> list[list[str]]:
-        lines = self.text[:_HEAD_CHARACTERS].splitlines()[self.header_rows : self.header_rows + 200]
+        lines = self.text[:_HEAD].splitlines()[self.header_rows : self.header_rows + 200]
         return list(filter(any, csv.reader(lines, delimiter=self.delimiter)))
 
 
 def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omitted") -> Frames:
     """A file with a header and a time column. Frames in which a tracker lost the face become NaN."""
     text = _text_of(file)
-    delimiter, (above, header) = find_header(file.name, tidy(text[:_HEAD_CHARACTERS]), _is_bookkeeping, "a time")
+    delimiter, (above, header) = find_header(file.name, tidy(text[:_HEAD]), _is_bookkeeping, "a time")
     grid, header = _Grid(file.name, text, delimiter, above, len(header)), list(map(str.strip, header))
     if (time := time_columns(header).get("start")) is None:
         raise DsgError(f"{file.name} has no column 'time'. Add each frame's time in seconds.")
@@ -134,7 +135,7 @@ def _check_one_recording(name: str, times: NDArray[np.float64], sources: set[str
 def read_headless_frames(file: File, prefix: str, rate: float | None = None) -> Frames:
     """Rows of bare features at `rate` Hz or, without a rate, rows of a name, a time and features."""
     text = _text_of(file)
-    first_row = text[:_HEAD_CHARACTERS].partition("\n")[0]
+    first_row = text[:_HEAD].partition("\n")[0]
     delimiter = ";" if ";" in first_row else ","
     grid = _Grid(file.name, text, delimiter, 0, first_row.count(delimiter) + 1)
     columns = list(_parse(grid, range(0 if rate else 1, grid.width)).values())
@@ -150,7 +151,7 @@ def _text_of(file: File) -> str:
     if file.is_blank:
         raise DsgError(f"{file.name} is empty. Delete it if this interview has no such features.")
     check_format(file)
-    return file.decoded()
+    return file.decoded(_HEAD)
 
 
 def _matrix(columns: Sequence[NDArray[np.float64]]) -> NDArray[np.float32]:

@@ -160,6 +160,7 @@ def read_labels(table: Table, options: ReadOptions) -> LabelTable:
         found.rows[name].append(row)
         label = found.labels.setdefault(name, Label(name, row.place, visit=visit))
         try:
+            row.check()
             # The person is kept even where the score is faulty.
             _merge(label, given := _label(name, visit, row, columns))
             columns.scores.score(row, given)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, product, zip_longest
 from pathlib import Path
 
 from modeling_dsg.errors import DsgError
@@ -34,6 +34,15 @@ class Row:
     place: str
     cells: list[str]
     value_labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    # One such row spoils its interview, and no other.
+    overflows: bool = False
+
+    def check(self) -> None:
+        if self.overflows:
+            raise DsgError(
+                f"{self.place} has more cells than the header has names. "
+                "Name the extra column, or put quotes around text that holds the separator."
+            )
 
     def __getitem__(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
@@ -144,13 +153,8 @@ def _table(name: str, sheet: Sheet, recognises: Recognises, expected: str, names
     width = max(column for column, cell in enumerate(header, 1) if cell)
     place = f"{name}, sheet {sheet.name!r}" if names_sheet else name
     for number, cells in records[first + length :]:
-        if any(cells[width:]):
-            raise DsgError(
-                f"{place}, row {number} has more cells than the header has names. "
-                "Name the extra column, or put quotes around text that holds the separator."
-            )
         if cells != header:
-            table.rows.append(Row(f"{place}, row {number}", cells, sheet.value_labels))
+            table.rows.append(Row(f"{place}, row {number}", cells, sheet.value_labels, any(cells[width:])))
     return table
 
 
@@ -159,12 +163,10 @@ def _survey_header(rows: Sequence[list[str]]) -> tuple[int, int] | None:
     for index, cells in enumerate(rows):
         if index and cells[0].startswith('{"ImportId"'):
             return max(0, index - 2), min(index, 2) + 1
-    for survey in LAYOUTS["survey"].values():
-        for index, cells in enumerate(rows):
-            for column in (column for column, cell in enumerate(cells) if re.fullmatch(survey["id_column"], cell)):
-                ids = ["".join(below[column : column + 1]) for below in rows[index + 1 : index + 3]]
-                if len(ids) == 2 and not re.fullmatch(survey["ids"], ids[0]) and re.fullmatch(survey["ids"], ids[1]):
-                    return index, 2
+    for survey, (index, pair) in product(LAYOUTS["survey"].values(), enumerate(pairwise(rows))):
+        for name, below in zip(*pair, strict=False):
+            if name != below and re.fullmatch(survey["id_column"], name) and re.fullmatch(survey["below"], below):
+                return index, 2
     return None
 
 

@@ -147,6 +147,7 @@ class TranscriptColumns:
         limits.check_lines(rows[0].place.rpartition(", ")[0] if rows else "", len(rows))
         cues = []
         for row in rows:
+            row.check()
             speaker = "" if is_blank(row[self.speaker]) else row.worded(self.speaker)
             place = row.place.rpartition(", ")[2]
             if len(speaker) > LONGEST_NAME or (len(speaker.split()) > 3 and reads_as_speech(speaker)):

@@ -347,8 +347,12 @@ def test_surveymonkeys_second_row_is_nobody(build):
     assert column(build(table, text_columns=["Your week?"]), "score") == {"1180": 8}
 
 
-def test_a_row_without_an_id_stops_nobody_else(build):
-    assert list(build("id,phq8,text\na,3,hi\n,4,ho", exclude=["row-3"])) == ["a"]
+def test_a_faulty_row_stops_nobody_else(build):
+    assert list(build("id,phq8,text\na,3,hi\n,4,ho\nc,5,well, fine", exclude=["row-3", "c"])) == ["a"]
+
+
+def test_a_row_of_questions_below_any_header_is_nobody(build):
+    assert list(build("id,phq8,text\nParticipant number,Total,How was your week?\nAnn Lee,3,hi")) == ["Ann Lee"]
 
 
 def test_a_saved_dataset_keeps_its_splits_and_class_names(build, tmp_path):

@@ -12,7 +12,7 @@ from isal import igzip, isal_zlib
 from modeling_dsg.errors import DsgError
 
 from .. import limits
-from .files import File, is_clutter
+from ..read.files import File, is_clutter
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 ARCHIVE_ERRORS: tuple[Any, ...] = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error, isal_zlib.error)
