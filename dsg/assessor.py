@@ -13,7 +13,7 @@ from datasets_dsg.findings import Finder
 from datasets_dsg.options import ReadOptions, options_like
 from datasets_dsg.reading import InterviewSource, interview_name, read_interview
 from datasets_dsg.record import FRAME_MODALITIES, Interview, Steps
-from datasets_dsg.recordings.files import is_own_voice
+from datasets_dsg.recordings.files import extractor_of
 from datasets_dsg.runtime.store import digest
 from datasets_dsg.summaries import Summarizer
 from modeling_dsg import DsgError
@@ -47,7 +47,8 @@ class Assessor:
         self.checkpoint, self.keep_failed, self._preset, self._llm_options = checkpoint, keep_failed, preset, options
         defaults: dict[str, Any]
         if checkpoint is None:
-            defaults = {"scale": "phq9"} | choose_preset(preset, options.get("llm")).reading
+            # Only a trained model listens to the voice.
+            defaults = {"scale": "phq9", "audio": "none"} | choose_preset(preset, options.get("llm")).reading
         else:
             if "scale" in given and load_scale(given["scale"]) != checkpoint.scale:
                 raise DsgError(
@@ -112,11 +113,18 @@ class Assessor:
         interview = replace(interview, id=name, person=name if interview.person == interview.id else interview.person)
         if interview.scale != self.scale.reference:
             interview = replace(interview, scale=self.scale.reference, score=None, item_scores=[])
-        trained_on = self.checkpoint.processor.feature_names.get("audio", []) if self.checkpoint else []
-        if is_own_voice(interview.audio.names) and not is_own_voice(trained_on):
-            note = ["the model was trained on another extractor's features, so voice is not used"] if trained_on else []
-            interview = replace(interview, audio=Steps(), repairs=[*interview.repairs, *note])
-        return interview
+        return self._with_usable_voice(interview, self.checkpoint) if self.checkpoint else interview
+
+    @staticmethod
+    def _with_usable_voice(interview: Interview, checkpoint: Checkpoint) -> Interview:
+        trained_on = checkpoint.processor.feature_names.get("audio", [])
+        made_by, expected = extractor_of(interview.audio.names), extractor_of(trained_on)
+        if made_by in (None, expected):
+            return interview
+        if expected:
+            raise DsgError(f"The model was trained on the voice features of {expected}, not {made_by}. Check --audio.")
+        note = ["the model was trained on another extractor's features, so voice is not used"] if trained_on else []
+        return replace(interview, audio=Steps(), repairs=[*interview.repairs, *note])
 
     def study_of(self, cases: Sequence[Case], reports: ReportFolder | None = None) -> Study:
         return Study(

@@ -19,7 +19,7 @@ from ..attribution import Attribution
 from ..options import ReadOptions
 from ..read.frames import VOICED_ONLY
 from ..record import FRAME_MODALITIES, SPLITS, Interview, Label, Steps, features_of, splits_of
-from ..recordings.files import EXTRACTOR, is_own_voice
+from ..recordings.files import extractor_of, is_recording, names_extractor
 from ..runtime.pretrained import file_stamp, public_name
 from ..runtime.store import REPLIES, cache_folder, digest, filed_under, person_key, personal_stores
 from ..splits import assign_splits
@@ -160,6 +160,9 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         self.scale, self.notes, self.unread = contents.scale, contents.notes, contents.unread
         self.entries = self._included(contents.entries)
         self.simulated = self._is_simulated()
+        files = (path for entry in self.entries for path in entry.files)
+        if self._extracts("audio", self.options) and not any(map(is_recording, files)):
+            raise DsgError(f"--audio {self.options.audio} needs recordings, and {self.source} has none. Leave it out.")
         self.transcribes = any(entry.transcribes for entry in self.entries)
 
         files = contents.label_files + [path for entry in contents.entries for path in entry.files if path.exists()]
@@ -205,10 +208,17 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         chosen = {}
         for modality in FRAME_MODALITIES:
             choices = (*cls.feature_sets.get(modality, ("files",)), "none")
-            chosen[modality] = (getattr(options, modality) or choices[0]).casefold()
+            wanted = None if cls._extracts(modality, options) else getattr(options, modality)
+            chosen[modality] = (wanted or choices[0]).casefold()
             if chosen[modality] not in choices:
-                raise DsgError(f"--{modality} {chosen[modality]}: {cls.corpus} offers {', '.join(choices)}.")
+                also = " It also takes a speech encoder." if modality == "audio" and not cls.feature_sets else ""
+                raise DsgError(f"--{modality} {chosen[modality]}: {cls.corpus} offers {', '.join(choices)}.{also}")
         return chosen
+
+    @classmethod
+    def _extracts(cls, modality: str, options: ReadOptions) -> bool:
+        """Whether the option asks for features made from recordings. A published corpus brings its features."""
+        return modality == "audio" and not cls.feature_sets and names_extractor(options.audio)
 
     @classmethod
     def offered(cls, options: ReadOptions) -> ReadOptions:
@@ -217,7 +227,7 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
             wanted if wanted in (*cls.feature_sets.get(modality, ()), "none") else None
             for modality, wanted in zip(FRAME_MODALITIES, (options.audio, options.video), strict=True)
         )
-        return replace(options, audio=audio, video=video)
+        return replace(options, audio=options.audio if cls._extracts("audio", options) else audio, video=video)
 
     def build(self) -> datasets.DatasetDict:
         return splits_of(self._read_whole())
@@ -364,8 +374,8 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         return interviews
 
     def _note_features(self, interview: Interview) -> None:
-        if is_own_voice(interview.audio.names):
-            self.features_used["audio"] = EXTRACTOR
+        if extractor := extractor_of(interview.audio.names):
+            self.features_used["audio"] = extractor
         if self.transcribes:
             self.features_used["asr"] = public_name(self.options.asr)
         if any(

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeling_dsg.errors import DsgError
@@ -20,7 +20,14 @@ from ..read.rttm import read_rttm
 from ..read.tables import TABLE_SUFFIXES
 from ..read.transcripts import SUBTITLE_SUFFIXES, TRANSCRIPT_SUFFIXES, read_transcript
 from ..record import FRAME_MODALITIES, SIMULATED_PREFIX, Interview
-from ..recordings.files import SPEAKER_STEMS, is_recording, mixed_recording, require_audio_extra, speaker_tracks
+from ..recordings.files import (
+    SPEAKER_STEMS,
+    is_recording,
+    mixed_recording,
+    names_extractor,
+    require_audio_extra,
+    speaker_tracks,
+)
 from .documents import is_named_as_something_else, may_hold_words, set_document_aside
 
 # The simulator leaves this file in each interview's folder, with the digest of the transcript that it wrote.
@@ -70,12 +77,15 @@ class InterviewFiles:
             file = File.read(self.transcript, limits.TRANSCRIPT_BYTES, options.encoding)
             interview = read_transcript(file, options, speaker_turns)
         sounds = [*self.recordings, *self.tracks]
-        if interview is None or (sounds and "audio" in wanted - self.features.keys()):
+        # A feature file goes before the recording, unless --audio names what to make the features with.
+        extracts = sounds and ("audio" in wanted - self.features.keys() or names_extractor(options.audio))
+        if interview is None or extracts:
             require_audio_extra(sounds[0])
             from ..recordings.interview import read_recording
 
-            interview = read_recording(self.recordings, self.tracks, speaker_turns, interview, options)
-        for modality in sorted(wanted & self.features.keys()):
+            hearing = options if extracts else replace(options, audio="none")
+            interview = read_recording(self.recordings, self.tracks, speaker_turns, interview, hearing)
+        for modality in sorted((wanted - {"audio"} if extracts else wanted) & self.features.keys()):
             file = File.read(self.features[modality], limits.FEATURE_BYTES)
             frames = read_frames(file, unvoiced=options.unvoiced)
             check_same_clock(frames, interview.turns, file.name)

@@ -1,1 +1,1 @@
-"""Interviews from recordings. The modules other than `files` need the `audio` extra."""
+"""Interviews from recordings. The modules other than `files`, `corrections` and `progress` need the `audio` extra."""

@@ -38,6 +38,14 @@ def require_audio_extra(path: Path) -> None:
         )
 
 
+def require_speakers_extra(path: Path) -> None:
+    if not find_spec("resemblyzer"):
+        raise DsgError(
+            f"{path}: telling the voices in one channel apart needs the speakers extra. In DSG's folder, run: "
+            'pip install ".[speakers]". If that asks for a compiler, run: pip install --no-deps resemblyzer==0.1.4'
+        )
+
+
 def is_recording(path: Path) -> bool:
     """By its suffix or, where that says nothing, by whether the decoder finds sound in it."""
     suffix = path.suffix.lower()
@@ -52,17 +60,28 @@ def is_recording(path: Path) -> bool:
     return seconds_of(path) is not None
 
 
-def is_own_voice(feature_names: Sequence[str]) -> bool:
-    return any(name.startswith(f"{EXTRACTOR}/") for name in feature_names)
+def names_encoder(audio: str) -> bool:
+    """Whether the value of --audio is a speech encoder, and not a feature set: a Hub name, a revision or a folder."""
+    return "/" in audio or "@" in audio or Path(audio).expanduser().joinpath("config.json").is_file()
+
+
+def names_extractor(audio: str | None) -> bool:
+    return audio == EXTRACTOR or (audio is not None and names_encoder(audio))
+
+
+def extractor_of(feature_names: Sequence[str]) -> str | None:
+    """What DSG made these features with, as --audio takes it. None for features that came in a file."""
+    extractor = feature_names[0].rpartition("/")[0] if len(feature_names) else ""
+    return extractor if extractor == EXTRACTOR or "@" in extractor else None
 
 
 def speaker_tracks(folder: Path, recordings: Sequence[Path]) -> dict[Path, str]:
-    """Each file that holds one speaker, with their name: participant.*, interviewer.*, and Zoom's own tracks."""
+    """Each file that holds one speaker, with their name: participant.*, interviewer.*, and Zoom's tracks."""
     tracks = {path: path.stem for path in recordings if path.stem.casefold() in SPEAKER_STEMS}
     sessions = [found[1] for path in recordings if (found := _ZOOM_SESSION.fullmatch(path.stem)) and found[1]]
-    inner = [own for own in children(folder) if own.name.casefold() == ZOOM_TRACKS and own.is_dir()]
-    for path in (path for own in inner for path in children(own) if is_recording(path)):
-        ending = next((own for own in sessions if path.stem.endswith(own) and len(own) > 3), None)
+    inner = [child for child in children(folder) if child.name.casefold() == ZOOM_TRACKS and child.is_dir()]
+    for path in (path for child in inner for path in children(child) if is_recording(path)):
+        ending = next((session for session in sessions if path.stem.endswith(session) and len(session) > 3), None)
         found = _ZOOM_TRACK.fullmatch(path.stem)
         name = path.stem[len("audio") : -len(ending) - 1] if ending else (found[1] or found[2]) if found else path.stem
         tracks[path] = tidy(name or path.stem)

@@ -47,6 +47,7 @@ def chosen_assessor(folder: Path, options: Options) -> "Assessor":
 
 
 def execute(options: Options) -> None:
+    from datasets_dsg.attribution import describe_samples
     from datasets_dsg.runtime.shared import free_backends
 
     from ..assessor import check_names
@@ -56,7 +57,9 @@ def execute(options: Options) -> None:
     assessor = chosen_assessor(options["out"], options)
     study = assessor.study_of_files(options["interviews"], ReportFolder(options["out"]))
     for interview in study.interviews:
-        say(f"{interview.id}: {interview.attribution}" if interview.attribution else "")
+        if interview.attribution:
+            say(f"{interview.id}: {interview.attribution}")
+            say(describe_samples(interview.attribution.speakers))
 
     def make_room(step: str) -> None:
         if step == "score" and assessor.checkpoint:

@@ -1,66 +1,31 @@
-import json
-import shutil
-import subprocess
+"""Recordings whose speakers have a microphone each, or come with a transcript or an RTTM file."""
 
-import av
+import json
+
 import numpy as np
 import pytest
-from scipy.io import wavfile
 
 from datasets_dsg import ReadOptions
 from datasets_dsg.attribution import UnclearSpeakers
 from datasets_dsg.reading import read_interview
-from datasets_dsg.recordings import files, speech
-from datasets_dsg.recordings.sound import RATE, decode
-from datasets_dsg.recordings.voice import NAMES, voice_frames
+from datasets_dsg.recordings import files
+from datasets_dsg.recordings.corrections import swap_speakers
+from datasets_dsg.recordings.sound import RATE
 from modeling_dsg import DsgError
-from tests.support.helpers import SHARED, dsg, rows_by_id, served_by, write
+from tests.support.helpers import dsg, rows_by_id, served_by, write
+from tests.support.sound import ASR, TONE, encode, needs_synthesiser, random_encoder, read, save, voiced
 
-ASR = "openai/whisper-tiny"
 DIALOGUE = [
     "Good morning. The doctor is on holiday this week.",
     "I have trouble sleeping every night.",
     "Thank you. What about your work?",
     "I feel sad and hopeless every day.",
 ]
-needs_synthesiser = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng on PATH")
-
-
-def save(path, *channels):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    wavfile.write(path, RATE, np.stack(channels, 1).astype(np.int16))
-    return path
-
-
-def voiced(folder, lines):
-    """The interviewer's and the participant's channels, each with a little of the other, and the answers' times."""
-    pieces, times, clock = [], [], 0
-    for index, line in enumerate(lines):
-        voice = "en-us" if index % 2 else "en-gb+f3"
-        subprocess.run(["espeak-ng", "-v", voice, "-s", "150", "-w", folder / "line.wav", line], check=True)
-        sound = np.concatenate([np.zeros(RATE), 0.8 * decode(folder / "line.wav")[0]])
-        pieces.append(np.outer([0.1, 1] if index % 2 else [1, 0.1], sound))
-        times += [clock + 1] * (index % 2)
-        clock += len(sound) / RATE
-    (folder / "line.wav").unlink()
-    return *np.hstack(pieces), times
 
 
 @pytest.fixture(scope="module")
 def channels(tmp_path_factory):
     return voiced(tmp_path_factory.mktemp("voices"), DIALOGUE)
-
-
-def read(path, **options):
-    return read_interview(path, ReadOptions(asr=ASR, **options))
-
-
-@pytest.mark.skipif(not SHARED.exists(), reason="needs the shared sample files")
-def test_real_speech_is_transcribed_once(monkeypatch):
-    (turn,) = read(SHARED / "tool-output/jfk.flac", participant_only=True).turns
-    assert "what your country can do for you" in turn.text and turn.start < 1 and turn.end > 10
-    monkeypatch.setattr(speech, "load_weights", None)
-    assert read(SHARED / "tool-output/jfk.flac", participant_only=True).turns == [turn]
 
 
 @needs_synthesiser
@@ -99,17 +64,10 @@ def test_a_file_per_speaker_equals_a_channel_per_speaker(channels, tmp_path):
         read(save(tmp_path / "both.wav", *channels[:2]), participant_channel=2),
     )
     assert by_file.turns == by_channel.turns and np.array_equal(by_file.audio.values, by_channel.audio.values)
-
-
-def encode(path, samples, codec="aac"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(path, "w") as file:
-        stream = file.add_stream(codec, rate=44_100, layout="mono")
-        stream.bit_rate = 128_000
-        frame = av.AudioFrame.from_ndarray(samples.astype(np.int16)[None], layout="mono")
-        frame.rate = RATE
-        file.mux([*stream.encode(frame), *stream.encode(None)])
-    return path
+    swapped = read_interview(tmp_path / "files", swap_speakers(ReadOptions(asr=ASR)))
+    assert swapped.texts == [turn.question for turn in by_file.turns] and swapped.turns[1].question == by_file.texts[0]
+    pitch = by_file.audio.names.index("dsg-voice-1/pitch_semitones mean")
+    assert swapped.audio.values[:, pitch].min() > by_file.audio.values[:, pitch].max() + 3
 
 
 def check_only_the_answers(interview, times):
@@ -130,11 +88,11 @@ def test_a_zoom_folder_with_a_track_for_each_speaker(channels, tmp_path):
         read(tmp_path)
     interview = read(tmp_path, interviewer=["Orla Finch"])
     check_only_the_answers(interview, channels[2])
-    assert [own.name for own in interview.attribution.speakers if own.is_participant] == ["2041"]
+    assert [speaker.name for speaker in interview.attribution.speakers if speaker.is_participant] == ["2041"]
 
-    write(tmp_path / "closed_caption.txt", "[Orla Finch] 14:02:10\nWell?\n\n[2041] 14:02:15\nMy own words.")
+    write(tmp_path / "closed_caption.txt", "[Orla Finch] 14:02:10\nWell?\n\n[2041] 14:02:15\nMy typed words.")
     interview = read(tmp_path, participant="2041")
-    assert interview.texts == ["My own words."] and len(interview.audio.values) and "clock" in interview.repairs[0]
+    assert interview.texts == ["My typed words."] and len(interview.audio.values) and "clock" in interview.repairs[0]
 
 
 @needs_synthesiser
@@ -150,7 +108,7 @@ def test_an_rttm_file_says_who_spoke_when(channels, tmp_path):
         for n, (start, end) in enumerate(spans)
     ]
     write(tmp_path / "visit 1.rttm", "\n".join(lines))
-    with pytest.raises(UnclearSpeakers, match=r"SPEAKER_00.*SPEAKER_01"):
+    with pytest.raises(UnclearSpeakers, match=r"(?s)SPEAKER_00 at 00:0.*holiday.*SPEAKER_01 at 00:0.*sleeping"):
         read(recording)
     check_only_the_answers(read(recording, participant="SPEAKER_01"), channels[2])
 
@@ -162,17 +120,17 @@ def test_an_rttm_file_says_who_spoke_when(channels, tmp_path):
 @needs_synthesiser
 def test_a_supplied_transcript_wins_and_picks_out_the_voice(channels, tmp_path):
     save(tmp_path / "recording.wav", channels[0] + channels[1])
-    write(tmp_path / "transcript.txt", "Interviewer: Hello.\nParticipant: My own words.")
+    write(tmp_path / "transcript.txt", "Interviewer: Hello.\nParticipant: My typed words.")
     with pytest.raises(DsgError, match="--participant-channel"):
         read(tmp_path)
     (tmp_path / "transcript.txt").unlink()
     write(
         tmp_path / "transcript.csv",
-        f"start,end,speaker,text\n1,2,doctor,Hello.\n{channels[2][0]},{channels[2][0] + 2},patient,My own words.",
+        f"start,end,speaker,text\n1,2,doctor,Hello.\n{channels[2][0]},{channels[2][0] + 2},patient,My typed words.",
     )
     interview = read(tmp_path)
     features = dict(zip(interview.audio.names, interview.audio.values[0], strict=True))
-    assert [turn.text for turn in interview.turns] == ["My own words."]
+    assert [turn.text for turn in interview.turns] == ["My typed words."]
     assert (
         features["dsg-voice-1/words_per_second mean"] == pytest.approx(1.5) and features["dsg-voice-1/pause mean"] < 0.2
     )
@@ -196,18 +154,27 @@ def test_a_study_of_recordings_runs(quick, steady_server, tmp_path):
     assert alone == in_the_run | {"label": None}
 
 
-TONE = 8000 * np.sin(2 * np.pi * 120 * np.arange(2 * RATE) / RATE) * np.linspace(0.5, 1, 2 * RATE)
+@needs_synthesiser
+def test_a_model_records_its_speech_encoder_and_refuses_other_features(channels, quick, steady_server, tmp_path):
+    for index in range(4):
+        save(tmp_path / f"study/p{index}/interview.wav", (channels[0] + channels[1]) / (2 + index))
+        rows = f"1,2,doctor,Hello.\n{channels[2][0]},{channels[2][0] + 2},patient,I sleep {index} hours."
+        write(tmp_path / f"study/p{index}/transcript.csv", f"start,end,speaker,text\n{rows}")
+    write(tmp_path / "study/labels.csv", "id,phq8,split\np0,1,train\np1,18,train\np2,12,train\np3,0,test")
+    encoder = random_encoder(tmp_path / "small-encoder")
+    dsg("run", tmp_path / "study", "--out", tmp_path / "run", "--audio", encoder, *quick)
+    config = (tmp_path / "run/model/config.json").read_text()
+    assert json.loads(config)["training"]["features"]["audio"].startswith("small-encoder@folder-")
+    assert str(tmp_path) not in config and rows_by_id(tmp_path / "run/data")["p3"]["audio"].shape == (1, 32)
+    assess = ["assess", tmp_path / "study/p3", "--model", tmp_path / "run/model", "--out", tmp_path / "out"]
+    assert "Pass --audio FOLDER" in dsg(*assess, *served_by(steady_server), fails=True)
+    assert "not dsg-voice-1" in dsg(*assess, "--audio", "dsg-voice-1", *served_by(steady_server), fails=True)
+    dsg(*assess, "--audio", encoder, *served_by(steady_server))
+    assert "audio" not in json.loads((tmp_path / "out/p3.json").read_text())["model"]["missing_inputs"]
 
 
-@pytest.mark.parametrize(
-    ("suffix", "codec"), [("flac", "flac"), ("mp3", "mp3"), ("mp4", "aac"), ("wma", "wmav2"), ("tta", "tta")]
-)
-def test_each_format_keeps_the_pitch(suffix, codec, tmp_path):
-    assert files.is_recording(encode(tmp_path / f"tone.{suffix}", TONE, codec))
-    (samples,) = decode(tmp_path / f"tone.{suffix}")
-    values = voice_frames(samples, [(0, RATE)], []).values
-    assert np.nanmedian(values[:, NAMES.index("pitch_semitones")]) == pytest.approx(12, abs=0.1)
-    assert values[:, NAMES.index("pause")].mean() == pytest.approx(0.5, abs=0.05)
+def test_an_encoder_is_refused_for_a_study_without_recordings(study, tmp_path):
+    assert "needs recordings" in dsg("prepare", study, "--audio", "some/encoder", "--out", tmp_path, fails=True)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +185,7 @@ def test_each_format_keeps_the_pitch(suffix, codec, tmp_path):
         ([np.zeros(0)], {}, "empty"),
         ([np.zeros(5 * RATE)], {"participant_only": True}, "silent"),
         ([np.random.default_rng(0).normal(0, 300, 5 * RATE)], {"participant_only": True}, "no speech"),
-        ([TONE], {}, "--participant-only"),
+        ([TONE], {}, "no speech"),
         ([TONE], {"participant_channel": 1}, "1 channel"),
         ([TONE, TONE / 2], {"participant_channel": 1}, "same sound"),
     ],
