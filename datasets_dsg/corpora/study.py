@@ -96,7 +96,7 @@ class _Listing:
             label = Label(place.name, str(place.path), *_person_and_visit(place.name, people))
             if self.table:
                 label.repairs.append("not in the labels table, so kept as unlabelled")
-            is_expected = not self.table or bool(label.visit) or _shape(place.name) in shapes
+            is_expected = not self.table or names_a_visit(label.visit) or _shape(place.name) in shapes
             entry = self._entry(label, place, is_expected)
             if (entry.read or entry.fault) and label.id in ids:
                 raise DsgError(f"{place.path} and another interview would both have the id {label.id}. Rename one.")

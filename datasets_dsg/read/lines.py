@@ -171,37 +171,36 @@ def labelled(lines: Sequence[Line], cast: Cast) -> list[Line]:
     page, result, index = _Page(lines), list[Line](), 0
     has_begun = any(line.speaker for line in lines)
     while index < len(lines):
-        line = replace(lines[index])
+        given, line = lines[index], replace(lines[index])
+        # The line above, if it has no words yet.
         above = result[-1] if result and not result[-1].text and not result[-1].interjections else None
-        is_awaited = bool(above and above.speaker) and not line.opens
-        opening = None if line.speaker else _opening_at(page, index, cast, is_awaited)
+        label = above if above and above.speaker and not given.opens else None
+        opening = None if given.speaker else _opening_at(page, index, cast, is_awaited=label is not None)
         # A header may list those present, a name to a line.
         if opening and (has_begun := has_begun or bool(opening.text) or not opening.in_doubt):
-            times = line if math.isnan(opening.start) else opening
-            opens, place = line.opens or not opening.speaker, line.place
-            line = replace(
-                opening, place=place, start=times.start, end=times.end, opens=opens, follows_blank=line.follows_blank
+            line = _timed_like(given, opening)
+            line.place, line.follows_blank, line.opens = (
+                given.place,
+                given.follows_blank,
+                given.opens or not line.speaker,
             )
         index += line.length
-        _take_stamps(line, cast.layout)
         # Below a label that has its time, "3:30" is an answer.
-        may_be_time = not (line.opens or line.speaker or (is_awaited and above and above.start >= 0))
-        if may_be_time and (span := span_in(undecorated(line.text).lstrip("# "))):
-            line.text, (line.start, line.end) = "", span
-        if above and not (above.speaker and (line.speaker or lines[index - 1].opens)):
-            line = _below(result.pop(), line, cast)
+        _take_times(line, cast.layout, may_be_a_time=not (label and label.start >= 0))
+        if label and not line.speaker:
+            line = replace(_timed_like(line, result.pop()), text=line.text)
+        elif above and not above.speaker:
+            starts_a_cue = above.opens or (above.start >= 0 and not cast.sure)
+            line = replace(_timed_like(result.pop(), line), opens=line.opens or (starts_a_cue and not line.speaker))
+            line.follows_blank = False
         result += _split_at_speakers(_without_interjections(line, cast), cast)
     return result
 
 
-def _below(above: Line, line: Line, cast: Cast) -> Line:
-    """The line, with the label or the time that stands alone above it."""
-    if above.speaker:
-        times = line if math.isnan(above.start) else above
-        return replace(above, text=line.text, start=times.start, end=line.end if line.end >= 0 else above.end)
-    times = above if math.isnan(line.start) else line
-    opens = line.opens or (not line.speaker and (above.opens or (above.start >= 0 and not cast.sure)))
-    return replace(line, start=times.start, end=times.end, opens=opens, follows_blank=False)
+def _timed_like(other: Line, line: Line) -> Line:
+    """The line, with the other's start and end where it has none."""
+    start, end = (ours if ours >= 0 else theirs for ours, theirs in ((line.start, other.start), (line.end, other.end)))
+    return replace(line, start=start, end=end)
 
 
 def _opening_at(page: _Page, index: int, cast: Cast, is_awaited: bool) -> Line | None:
@@ -221,16 +220,17 @@ def _opening_at(page: _Page, index: int, cast: Cast, is_awaited: bool) -> Line |
     return None
 
 
-def _take_stamps(line: Line, layout: TextLayout) -> None:
+def _take_times(line: Line, layout: TextLayout, may_be_a_time: bool) -> None:
     text = undecorated(line.text)
-    if not (stamps := list(map(captured, layout.stamps.finditer(text)))):
-        return
-    line.text = layout.stamps.sub("", text).strip()
-    if "start" in stamps[0] and math.isnan(line.start):
-        line.start = seconds(stamps[0]["start"])
-        # Where a tool names every change of speaker, a time alone is none.
-        line.opens |= bool(line.text) and not line.speaker and layout.labels != "exact"
-    line.end = next((seconds(stamp["end"]) for stamp in reversed(stamps) if "end" in stamp), line.end)
+    if stamps := list(map(captured, layout.stamps.finditer(text))):
+        line.text = layout.stamps.sub("", text).strip()
+        if "start" in stamps[0] and math.isnan(line.start):
+            line.start = seconds(stamps[0]["start"])
+            # Where a tool names every change of speaker, a time alone is none.
+            line.opens |= bool(line.text) and not line.speaker and layout.labels != "exact"
+        line.end = next((seconds(stamp["end"]) for stamp in reversed(stamps) if "end" in stamp), line.end)
+    elif may_be_a_time and not (line.opens or line.speaker) and (span := span_in(text.lstrip("# "))):
+        line.text, (line.start, line.end) = "", span
 
 
 def _without_interjections(line: Line, cast: Cast) -> Line:

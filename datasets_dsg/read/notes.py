@@ -154,12 +154,11 @@ def reasons_to_set_aside(lines: Sequence[Line], cast: Cast) -> Iterator[str]:
             are_sure = is_surely_a_note(notes) or _is_listed("endings", notes)
             yield UNKNOWN if is_first_person(line.text) and not are_sure else NOTES
             continue
-        reason, is_closing = _reason(line, cast, index > last), index > last
+        reason = _reason(line, cast, is_closing := index > last)
         below = next((later for later in lines[index + 1 : index + 3] if not _RULE.fullmatch(later.text)), Line(""))
-        if cast.sure and (
-            reason == NOTES or _is_listed("endings", line.text) or (is_closing and _RULE.fullmatch(line.text))
-        ):
-            notes = line.text if reason else ""
+        is_ending = _is_listed("endings", line.text) or (is_closing and _RULE.fullmatch(line.text))
+        if cast.sure and reason and (reason == NOTES or is_ending):
+            notes = line.text
         if not reason and index > header and _is_heading(lines[index - 1], line, below, cast):
             reason = HEADINGS
         is_stray = is_closing and line.follows_blank and not (line.speaker or has_paragraphs or lines[last].opens)

@@ -299,6 +299,7 @@ def test_half_an_emoji_and_a_name_in_another_encoding_are_read(tmp_path):
 def test_every_file_of_a_study_is_read_or_named(tmp_path):
     scored = ["002/transcript.txt", "002/week6/transcript.txt", "003/transcript.txt", "005.txt", "010_followup.txt"]
     checked, others = ["002/transcript_part2.txt", "003.txt"], ["002/consent.pdf", "003/old/a.png", "protocol.txt"]
+    others += ["002_scan.pdf"]
     study = study_of(tmp_path / "study", "id,phq8\n002,3\n003,4", *scored, *checked, *others)
     found = prepared(study).values()
     assert sorted(interview.texts[0] for interview in found) == scored
