@@ -48,14 +48,11 @@ class Transcript:
         self.words_set_aside[reason] += words
         last = self.set_aside[-1] if self.set_aside else Aside("", kind)
         # A sentence that runs over two lines must be checked whole.
-        if last.text and last.reason == kind and not ends_sentence(last.text) and _runs_on(text):
+        runs_on = not ends_sentence(last.text) and (text[0].islower() or HAN.match(text))
+        if last.text and last.reason == kind and runs_on:
             self.set_aside[-1] = replace(last, text=join_texts([last.text, text]))
         else:
             self.set_aside.append(Aside(text, kind, where, question))
-
-
-def _runs_on(text: str) -> bool:
-    return text[0].islower() or bool(HAN.match(text))
 
 
 def word_count(text: str) -> int:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import ITEMS, MAX_ITEM_SCORE, Scale
@@ -64,9 +63,9 @@ class Items:
                     continue
                 offsets |= set() if (points := worded_points(wording)) is None else {code - points}
                 fits |= {0} if code == 0 else {1} if code == highest + 1 else set()
-        sums = ((as_number(row[total]), [_code(row[column]) for column in columns]) for row in table.rows)
+        sums = ((as_number(row[total]), [_code(row[column]) for column in columns]) for row in table.rows if columns)
         gaps = {sum(filter(None, codes)) - score for score, codes in sums if score is not None and all(codes)}
-        shown_by = offsets or fits or {gap / len(columns) for gap in gaps if gap in (0, len(columns)) and columns}
+        shown_by = offsets or fits or {gap / len(columns) for gap in gaps if gap in (0, len(columns))}
         return cls(columns, scale, shown_by.pop() if len(shown_by) == 1 else None if scale.item_maxima else 0)
 
     def points(self, row: Row) -> list[int | None]:
@@ -107,9 +106,8 @@ def set_item_scores(label: Label, row: Row, columns: list[int], scale: Scale) ->
 
 def answer_columns(table: Table) -> list[str]:
     """The names of the columns that hold the PHQ's answers in words, whatever they are called."""
-    answers = ({row.worded(column) for row in table.rows} for column in range(len(table.header)))
-    worded = (any(worded_points(cell) is not None for cell in cells) for cells in answers)
-    return list(compress(table.header, worded))
+    answers = ((name, {row.worded(column) for row in table.rows}) for column, name in enumerate(table.header))
+    return [name for name, cells in answers if any(worded_points(cell) is not None for cell in cells)]
 
 
 def _numbered(table: Table, stem: str, needed: int) -> list[dict[int, list[int]]]:

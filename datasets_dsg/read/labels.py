@@ -143,6 +143,8 @@ class LabelTable:
 
 def read_labels(table: Table, options: ReadOptions) -> LabelTable:
     columns = LabelColumns.find(table, options)
+    for record, count in Counter(row[columns.id] for row in table.rows).most_common(1):
+        limits.check_lines(f"{table.name}, id {shown(record)},", count)
     found = LabelTable(columns)
     rows = [row for row in table.rows if not _is_preview(table, row)]
     if previews := len(table.rows) - len(rows):

@@ -44,9 +44,7 @@ class ScoreColumns:
         named = [table.require(name, remedy="Check --item-columns.") for name in options.item_columns]
         scale = load_scale(options.scale) if options.scale else _recognised_scale(table, options, named)
         if named and scale.items and len(named) != len(scale.items) and (scale, len(named)) != (PHQ8, 9):
-            raise DsgError(
-                f"--item-columns names {len(named)} columns, and {scale.title} has {len(scale.items)} items."
-            )
+            raise DsgError(f"--item-columns names {len(named)} columns, but {scale.title} has {len(scale.items)}.")
         items = named[: len(scale.items) or None] or _items(table, scale, options)
         if options.score_column:
             total: int | None = table.require(options.score_column, remedy="Check --score-column.")
@@ -67,10 +65,8 @@ class ScoreColumns:
         return [*self.items.columns, *([] if self.total is None else [self.total])]
 
     def score(self, row: Row, label: Label) -> None:
-        worded = row.worded(self.total)
-        label.score = parse_score(
-            worded if key(worded) in keys("yes", "no") else row[self.total], self.scale, row.place
-        )
+        total = worded if key(worded := row.worded(self.total)) in keys("yes", "no") else row[self.total]
+        label.score = parse_score(total, self.scale, row.place)
         try:
             points = self.items.points(row)
         except DsgError:

@@ -173,9 +173,8 @@ def _survey_header(rows: Sequence[list[str]]) -> tuple[int, int] | None:
 def find_header(name: str, text: str, recognises: Recognises, expected: str) -> tuple[str, Record]:
     """The delimiter and the header of delimited text."""
     csv.field_size_limit(limits.TABLE_BYTES)
-    readers = [
-        csv.reader(io.StringIO(text[: limits.MIB]), delimiter=mark, skipinitialspace=True) for mark in DELIMITERS
-    ]
+    start = text[: limits.MIB]
+    readers = [csv.reader(io.StringIO(start), delimiter=mark, skipinitialspace=True) for mark in DELIMITERS]
     heads = [list(enumerate(islice(reader, ROWS_ABOVE_HEADER), 1)) for reader in readers]
     index, header = _best(name, heads, recognises, expected)
     return DELIMITERS[index], header

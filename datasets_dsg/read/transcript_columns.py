@@ -10,7 +10,6 @@ from itertools import chain
 
 from modeling_dsg.errors import DsgError
 
-from .. import limits
 from ..attribution import SeveralInterviews
 from ..options import ReadOptions
 from ..record import Aside
@@ -144,7 +143,6 @@ class TranscriptColumns:
         return {*self.texts, self.speaker, *(column.index for column in self.times.values())}
 
     def cues(self, rows: Sequence[Row]) -> list[Cue]:
-        limits.check_lines(rows[0].place.rpartition(", ")[0] if rows else "", len(rows))
         cues = []
         for row in rows:
             row.check()
