@@ -11,6 +11,7 @@ from modeling_dsg.errors import DsgError
 from modeling_dsg.scales import load_scale
 
 from . import limits
+from .attribution import UnclearSpeakers
 from .corpora import CORPORA, StudyBuilder
 from .corpora.archives import is_archive
 from .corpora.base import redactor
@@ -69,7 +70,12 @@ def read_interview(source: InterviewSource, options: ReadOptions | None = None, 
             raise DsgError(f"{tidy(str(path))} cannot be opened ({error.strerror}). Check its permissions.") from None
     elif isinstance(source, str):
         limits.check_size(UNNAMED, len(source), limits.TRANSCRIPT_BYTES)
-        interview = read_transcript(File(UNNAMED, tidy(source).encode(), "utf-8"), options)
+        try:
+            interview = read_transcript(File(UNNAMED, tidy(source).encode(), "utf-8"), options)
+        except UnclearSpeakers as unclear:
+            # The caller has the text, and a program's log must not get its first lines.
+            unclear.args = (str(unclear).partition("\n")[0],)
+            raise
     else:
         interview = _read_turns(source, options)
     name = name or "interview"

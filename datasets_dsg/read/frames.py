@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pyarrow
@@ -64,7 +65,8 @@ def read_frames(file: File, all_face_columns: bool = False, unvoiced: str = "omi
     grid, header = _Grid(file.name, text, delimiter, above, len(header)), list(map(str.strip, header))
     if (time := time_columns(header).get("start")) is None:
         raise DsgError(f"{file.name} has no column 'time'. Add each frame's time in seconds.")
-    tracker = next((face for face in LAYOUTS["face"].values() if _columns(header, face["recognised_by"])), {})
+    trackers = (face for face in LAYOUTS["face"].values() if _columns(header, face["recognised_by"]))
+    tracker: dict[str, Any] = next(trackers, {})
     least = {column: value for name, value in tracker.get("least", {}).items() for column in _columns(header, name)}
     features = _features(grid, header, "" if all_face_columns else tracker.get("features", ""), least)
     faces = _columns(header, "face_id|frame") if tracker else []

@@ -37,9 +37,8 @@ def choose_participant(
     names = {identity(speaker.name): speaker.name for speaker in speakers if speaker.name}
     if options.participant_names:
         return _named_participant(speakers, options.participant_names, place)
-    roles = {
-        who: Role.INTERVIEWER if is_among(name, options.interviewer) else role_of(name) for who, name in names.items()
-    }
+    roles = {who: role_of(name) for who, name in names.items()}
+    roles |= {who: Role.INTERVIEWER for who, name in names.items() if is_among(name, options.interviewer)}
     known: dict[str, Role | None] = {who: role for who, role in roles.items() if role is not Role.UNKNOWN}
     # An unknown speaker's words are dealt with later, unless they could be all that the participant says.
     roles = known if options.unnamed or len(known) > 1 or Role.PARTICIPANT in known.values() else roles
@@ -246,7 +245,7 @@ def _seems_a_dialogue(cues: Sequence[Cue]) -> bool:
 
 def describe_attributions(attributions: Mapping[str, Attribution]) -> str:
     """A line for each interview, except that those whose labels are all roles are summed up in one."""
-    lines, speakers, set_aside, count = [], Counter[tuple[str, bool]](), Counter[str](), 0
+    lines, speakers, set_aside, count = list[str](), Counter[tuple[str, bool]](), Counter[str](), 0
     for name, attribution in attributions.items():
         is_plain = all(
             role_of(one.name) is (Role.PARTICIPANT if one.is_participant else Role.INTERVIEWER) or not one.name

@@ -34,7 +34,8 @@ def read_subtitles(text: str, transcript: Transcript, options: ReadOptions) -> N
     for line in split_lines(text):
         if timing := _TIMING.fullmatch(line.text):
             speaker = "" if line.follows_blank else _take_identifier(cues[-1][1], len(cues) == 1, transcript)
-            cues.append((Line("", line.place, speaker, *map(seconds, filter(None, timing.groups())), opens=True), []))
+            start, end = map(seconds, filter(None, timing.groups()))
+            cues.append((Line("", line.place, speaker, start, end, opens=True), []))
         elif _BROKEN_TIMING.match(line.text):
             raise DsgError(f"{transcript.name}, {line.place}: the cue's times are malformed. Mend them.")
         else:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, groupby
 
 from modeling_dsg.errors import DsgError
@@ -45,10 +46,8 @@ def without_names(asides: Sequence[Aside], names: Iterable[str]) -> list[Aside]:
     """A header or a tool's line may repeat the speakers' labels, which no dataset holds."""
     words = {word for name in names if not role_of(name) for word in re.findall(r"\w{2,}", name)}
     spelt = "|".join(word for word in sorted(words, key=len, reverse=True) if not reads_as_speech(word)) or "(?!)"
-    name = re.compile(rf"(?<![A-Za-z])(?:{spelt})(?: (?:{spelt}))*(?![A-Za-z])")
-    return [
-        replace(aside, text=name.sub("[name]", aside.text), where=name.sub("[name]", aside.where)) for aside in asides
-    ]
+    hide = partial(re.sub, rf"(?<![A-Za-z])(?:{spelt})(?: (?:{spelt}))*(?![A-Za-z])", "[name]")
+    return [replace(aside, text=hide(aside.text), where=hide(aside.where)) for aside in asides]
 
 
 def _sharing_time(cues: Sequence[Cue]) -> list[Cue]:

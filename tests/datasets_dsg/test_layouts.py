@@ -69,6 +69,8 @@ def test_participant_only_is_not_advised_for_a_dialogue(text):
     with pytest.raises(UnclearSpeakers, match="seems to be a dialogue") as asked:
         read_interview(text)
     assert "--participant-only" not in str(asked.value)
+    # Only a file's first lines are shown.
+    assert text.split()[-1] not in str(asked.value)
 
 
 @pytest.mark.parametrize(
