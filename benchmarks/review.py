@@ -61,7 +61,7 @@ def measure(folder: Path) -> None:
             with timed("Start, up to the first queue", server, since=0):
                 client.get(address, follow_redirects=True).raise_for_status()
             for title, asked in [
-                ("The queue again", "?show=unsigned"),
+                ("The queue again", "?show=unreviewed"),
                 ("The first search", "?search=tired+week"),
                 ("A later search", "?search=home+work"),
                 ("The first interview", "interview?id=i0"),
@@ -79,7 +79,7 @@ def measure(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for size in map(int, sys.argv[1:] or (40, 5000)):
+    for size in map(int, sys.argv[1:] or (40, 1000)):
         with tempfile.TemporaryDirectory() as folder:
             write_study(Path(folder), size)
             print(f"{size:,} interviews")

@@ -1,6 +1,7 @@
 """Puts an interview's findings, summaries and estimate into its assessment. It loads no model."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -26,10 +27,11 @@ from .record import (
     SetAside,
     Severity,
     TranscriptTurn,
+    Voices,
     statement_key,
 )
 
-VERSION = 3
+VERSION = 4
 
 
 def flag_level_of(findings: Findings | None) -> str:
@@ -99,6 +101,7 @@ def build_assessment(
         notes=[*filter(None, dict.fromkeys(caveats)), *interview.repairs],
         transcript=transcript,
         set_aside=set_aside,
+        voices=_voices(interview),
         **estimate,
         **_summaries(interview, score) if has_statuses else {},
     )
@@ -113,6 +116,14 @@ def _quote(finding: Finding, passage: TranscriptTurn) -> Quote:
         offset=finding.start,
         level=finding.level,
     )
+
+
+def _voices(interview: Interview) -> Voices | None:
+    """Only those that DSG numbered. A name that came from a file may be somebody's, and belongs in no report."""
+    speakers = interview.attribution.speakers if interview.attribution else ()
+    if len(speakers) < 2 or not all(one.samples and re.fullmatch(r"Speaker \d+", one.name) for one in speakers):
+        return None
+    return Voices(participant=[one.name for one in speakers if one.is_participant], count=len(speakers))
 
 
 def _seconds(time: float) -> float | None:

@@ -121,6 +121,13 @@ class RatingFacts(_Record):
     mae: float | None = None
 
 
+class Voices(_Record):
+    """Whom DSG took for the participant, of the voices that it told apart in a recording."""
+
+    participant: list[str]
+    count: int
+
+
 class Assessment(_Record):
     format_version: int = REPORT_FORMAT
     id: str
@@ -165,6 +172,7 @@ class Assessment(_Record):
     notes: list[str] = []
     transcript: list[TranscriptTurn]
     set_aside: list[SetAside] = []
+    voices: Voices | None = None
 
     @property
     def passages(self) -> list[TranscriptTurn]:

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from filelock import FileLock
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, ValidationError
 
 from datasets_dsg.finding import Level, Status, Time
 from datasets_dsg.outputs import private_file
 from datasets_dsg.runtime.store import digest
 from modeling_dsg.errors import DsgError, check_format
+
+from ..assessment.record import Voices
 
 CORRECTIONS_FORMAT = 2
 CORRECTIONS_FOLDER = "corrections"
@@ -55,6 +57,16 @@ class Remark(_Record):
     text: Text
 
 
+class SpeakerChange(_Record):
+    """Gives a stretch of a recording to the participant or to the other speaker. Without one, the two are swapped."""
+
+    action: Literal["speakers"] = "speakers"
+    seconds: tuple[FiniteFloat, FiniteFloat] | None = None
+    to_participant: bool = False
+    # As the report had them before any such correction.
+    voices: Voices | None = None
+
+
 class Signature(_Record):
     action: Literal["sign"] = "sign"
 
@@ -67,7 +79,7 @@ class Undo(_Record):
     reason: Text | None = None
 
 
-Change = Annotated[Verdict | StatusChange | Remark | Signature | Undo, Field(discriminator="action")]
+Change = Annotated[Verdict | StatusChange | Remark | SpeakerChange | Signature | Undo, Field(discriminator="action")]
 
 
 class Correction(_Record):

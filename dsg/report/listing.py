@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from pydantic import BaseModel
 
@@ -101,10 +102,11 @@ def _reviewer_columns(review: Review) -> dict[str, _Cell]:
     }
 
 
-def natural_key(name: str) -> list[str | int]:
+@cache
+def natural_key(name: str) -> tuple[str | int, ...]:
     """Sorts P2 before P10, whatever the case or the width of the letters."""
     parts = re.split(r"([0-9]{1,18})", unicodedata.normalize("NFKC", name).casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    return tuple(int(part) if index % 2 else part for index, part in enumerate(parts))
 
 
 def gravest_first(entries: Iterable[Entry]) -> list[Entry]:

@@ -17,7 +17,7 @@ from .listing import Entry
 from .numbers import ShownScale, clock, percent
 from .reviewed import Review
 
-VERSION = 2
+VERSION = 3
 
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent),

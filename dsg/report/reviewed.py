@@ -13,7 +13,7 @@ from datasets_dsg.finding import LEVELS, Finding, Findings, Level, Place, Status
 from datasets_dsg.runtime.store import digest
 
 from ..assessment.record import Assessment, Item
-from .corrections import Change, Correction, Remark, Signature, StatusChange, Undo, Verdict
+from .corrections import Change, Correction, Remark, Signature, SpeakerChange, StatusChange, Undo, Verdict
 
 Progress = Literal["unreviewed", "in progress", "signed", "damaged"]
 ItemStatus = Status | Literal["unclear", "not checked"]
@@ -169,6 +169,16 @@ class Review:
     def notes(self) -> list[Correction]:
         return [made for made in self.standing.values() if made.change.action == "note" and self.applies(made)]
 
+    @property
+    def speaker_changes(self) -> list[Correction]:
+        return [made for made in self.standing.values() if made.change.action == "speakers"]
+
+    @property
+    def earlier_resolutions(self) -> list[Correction]:
+        """Of flags that have since been raised again, or whose words a new reading no longer has."""
+        resolutions = (made for made in self.standing.values() if made.change.action == "resolve")
+        return [made for made in resolutions if made is not self.flag.resolution]
+
     @cached_property
     def signature(self) -> Correction | None:
         """It holds for the report and the decisions as they were signed. Notes may follow it."""
@@ -221,6 +231,9 @@ class Review:
                 return self._concerns <= set(correction.basis)
             case Signature():
                 return correction.basis[:1] == (self.report_digest,)
+            case SpeakerChange():
+                # They have taken effect if the transcript is no longer the one on which the last was made.
+                return self.speaker_changes[-1].basis != (self._transcript_digest,)
         return correction.basis == self.basis_of(correction.change)
 
     def basis_of(self, change: Change) -> tuple[str, ...]:
@@ -233,7 +246,7 @@ class Review:
             case Signature():
                 decisions = [n for n, made in self.standing.items() if made.change.action not in ("note", "sign")]
                 return (self.report_digest, digest(decisions))
-            case StatusChange() | Remark():
+            case StatusChange() | Remark() | SpeakerChange():
                 return (self._transcript_digest,)
         return ()
 

@@ -16,12 +16,13 @@ from starlette.staticfiles import StaticFiles
 from datasets_dsg.languages.wording import LANGUAGES, wording
 from modeling_dsg.errors import DsgError
 
+from ..report.corrections import Name
 from . import pages
-from .clips import clip
-from .decisions import Decision, Refused
+from .decisions import Decision, Refused, changes_speakers
 from .labels import TABLES, all_labels, tables
 from .queue import TABS, Filters, Search, by_need, is_finished
 from .uploads import Answer, Uploads
+from .voices import clip
 from .workspace import Workspace
 
 # A quotation may be a whole long turn.
@@ -32,6 +33,15 @@ logger = logging.getLogger(__name__)
 class _Interview(BaseModel):
     id: str
     turn: int = 0
+
+
+class _Stretch(BaseModel, allow_inf_nan=False):
+    start: float
+    end: float
+
+
+class _NewName(BaseModel):
+    name: Name
 
 
 class _File(BaseModel):
@@ -71,7 +81,17 @@ class Site:
 
     async def correct(self, request: Request) -> Response:
         decision = Decision.model_validate_json(await _message(request))
-        await run_in_threadpool(self.workspace.decide, _asked(request).id, decision)
+        return await run_in_threadpool(self._decide, _asked(request).id, decision)
+
+    async def rename(self, request: Request) -> Response:
+        name = _NewName.model_validate_json(await _message(request)).name
+        await run_in_threadpool(self.workspace.rename, self._at_rest(_asked(request).id), self._at_rest(name))
+        self.uploads.dismiss_finished(_asked(request).id)
+        return Response(status_code=204)
+
+    def remove(self, request: Request) -> Response:
+        self.workspace.remove(self._at_rest(_asked(request).id))
+        self.uploads.dismiss_finished(_asked(request).id)
         return Response(status_code=204)
 
     def sound(self, request: Request) -> Response:
@@ -118,6 +138,11 @@ class Site:
         await run_in_threadpool(self.uploads.answer, request.path_params["token"], answer)
         return Response(status_code=202)
 
+    def upload_sound(self, request: Request) -> Response:
+        upload = self.uploads.at(request.path_params["token"], "asking")
+        asked = _Stretch.model_validate(dict(request.query_params))
+        return Response(clip(upload.path, asked.start, asked.end), media_type="audio/wav")
+
     def dismiss_upload(self, request: Request) -> Response:
         self.uploads.dismiss(request.path_params["token"])
         return Response(status_code=204)
@@ -146,6 +171,22 @@ class Site:
             return HTMLResponse(pages.problem_page(message, language, viewer), status)
         return PlainTextResponse(message, status)
 
+    def _decide(self, interview_id: str, decision: Decision) -> Response:
+        review = self.workspace.review(interview_id)
+        if not changes_speakers(decision, review):
+            self.workspace.decide(interview_id, decision)
+            return Response(status_code=204)
+        if not self.workspace.can_correct_speakers(review.report):
+            raise Refused("no_sound", 404)
+        self.workspace.decide(self._at_rest(interview_id), decision)
+        self.uploads.read_again(interview_id)
+        return Response(status_code=202)
+
+    def _at_rest(self, name: str) -> str:
+        if self.uploads.is_working_on(name):
+            raise Refused("being_assessed", name=name)
+        return name
+
 
 def _asked(request: Request) -> _Interview:
     return _Interview.model_validate(dict(request.query_params))
@@ -167,6 +208,8 @@ def create_app(workspace: Workspace, uploads: Uploads, reviewer: str = "") -> St
         Route("/", site.queue),
         Route("/next", site.next),
         Route("/interview", site.interview),
+        Route("/interview", site.rename, methods=["PATCH"]),
+        Route("/interview", site.remove, methods=["DELETE"]),
         Route("/person", site.person),
         Route("/corrections", site.correct, methods=["POST"]),
         Route("/sound", site.sound),
@@ -175,6 +218,7 @@ def create_app(workspace: Workspace, uploads: Uploads, reviewer: str = "") -> St
         Route("/uploads", site.upload_list),
         Route("/uploads", site.receive_upload, methods=["PUT"]),
         Route("/uploads/check", site.check_upload),
+        Route("/uploads/{token}/sound", site.upload_sound),
         Route("/uploads/{token}", site.answer_upload, methods=["POST"]),
         Route("/uploads/{token}", site.dismiss_upload, methods=["DELETE"]),
         Route("/report.css", site.styles),

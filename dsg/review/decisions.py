@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from datasets_dsg.finding import Level
 from modeling_dsg.scales import ITEMS
 
-from ..report.corrections import Change, Correction, Name, Remark, Signature, StatusChange, Undo, Verdict
+from ..report.corrections import Change, Correction, Name, Remark, Signature, SpeakerChange, StatusChange, Undo, Verdict
 from ..report.reviewed import SELF_HARM, ItemStatus, Quotation, Review, ReviewedItem, Step, claim_of, gravest
 from .transcript import verbatim
 
@@ -37,8 +37,8 @@ class Decision(BaseModel):
     """One step of a reviewer's, which is saved and undone as a whole."""
 
     by: Name
-    # A selection makes one finding for each turn that it touches.
-    changes: Annotated[list[Change], Field(min_length=1, max_length=50)]
+    # A selection makes a change for each turn that it touches, and so does a correction of the speakers.
+    changes: Annotated[list[Change], Field(min_length=1, max_length=200)]
     # What the page showed: the report's digest, and how many corrections it had.
     report: str
     corrections: int
@@ -56,6 +56,10 @@ def corrections_for(decision: Decision, review: Review) -> list[Correction]:
     if vouches and decision.corrections != len(review.corrections):
         raise Refused("changed_elsewhere")
 
+    if changes_speakers(decision, review) and review.flag.state == "open":
+        # Its words might go to the other speaker, and the flag with them.
+        raise Refused("flag_open_speakers")
+
     now, after, waiting = datetime.now().astimezone(), review, list(decision.changes)
     while waiting:
         change = waiting.pop(0)
@@ -63,12 +67,24 @@ def corrections_for(decision: Decision, review: Review) -> list[Correction]:
         if isinstance(change, Verdict):
             change = change.model_copy(update={"words": after.words_at(change)})
             waiting[:0] = _status_that_follows(change, after.items[change.item])
+        if isinstance(change, SpeakerChange):
+            earlier = (
+                made.change.voices for made in review.standing.values() if isinstance(made.change, SpeakerChange)
+            )
+            change = change.model_copy(update={"voices": next(earlier, review.report.voices)})
         correction = Correction(
             by=decision.by, at=now, change=change, basis=after.basis_of(change), raises=_raises(change, after)
         )
         after = Review(review.report, [*after.corrections, correction])
     _check_undos([change for change in decision.changes if isinstance(change, Undo)], review, after)
     return list(after.corrections[len(review.corrections) :])
+
+
+def changes_speakers(decision: Decision, review: Review) -> bool:
+    """Whether the recording has to be read again after it."""
+    undone = [review.standing.get(change.number) for change in decision.changes if isinstance(change, Undo)]
+    changes = [*decision.changes, *(correction.change for correction in undone if correction)]
+    return any(change.action == "speakers" for change in changes)
 
 
 def last_step(review: Review, reviewer: str) -> Step | None:
@@ -102,6 +118,8 @@ def _check(change: Change, review: Review) -> None:
         case StatusChange() if change.item not in ITEMS:
             raise Refused("invalid", 422)
         case StatusChange() if (change.level or change.status == "unclear") and change not in JUDGEMENTS.values():
+            raise Refused("invalid", 422)
+        case SpeakerChange() if not review.report.voices:
             raise Refused("invalid", 422)
         case Remark(action="resolve") if review.flag.state != "open":
             raise Refused("changed_elsewhere")

@@ -144,6 +144,8 @@ def interview_page(workspace: Workspace, interview_id: str, filters: Filters, vi
         turns=marked_turns(review),
         visits=workspace.visits_of(review.report.person),
         has_recording=workspace.recording(interview_id) is not None,
+        is_added=workspace.is_added(interview_id),
+        can_correct_speakers=workspace.can_correct_speakers(review.report),
         last_step=last_step(review, viewer.name),
         person_page=None,
     )

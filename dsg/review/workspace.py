@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -134,6 +135,10 @@ class Workspace:
         with self._home_of(interview_id) as folder:
             return not folder.is_of_dataset(interview_id)
 
+    def can_correct_speakers(self, report: Assessment) -> bool:
+        """A study's interviews are read from its source, where its labels say who the participant is."""
+        return bool(report.voices and self.is_added(report.id) and self.recording(report.id))
+
     def add(
         self,
         assessor: "Assessor",
@@ -145,7 +150,7 @@ class Workspace:
         """Assess a dropped file as a study of one. Returns what went wrong after its flag was reported, if anything.
 
         Args:
-            file: It is kept if it is a recording.
+            file: A newly dropped recording is moved to where it is kept.
             replaces: It is a new reading of the added interview that has its id, whose corrections stay.
         """
         from datasets_dsg.recordings.files import is_recording
@@ -153,12 +158,13 @@ class Workspace:
         from ..study import Case
 
         reports = self._open_added(interview.id) if replaces else ReportFolder(self.path)
-        study = assessor.study_of([Case(assessor.read(interview), digest(str(file)), replaces)], reports)
+        interview = replace(assessor.read(interview), recording=file if replaces else None)
+        study = assessor.study_of([Case(interview, digest(os.path.abspath(file)), replaces)], reports)
         study.check()
         if not (study.cases and reports.path_of(name := study.interviews[0].id)):
             raise DsgError(study.describe_problems())
         # Only now, so that no recording is ever left here without its report.
-        if is_recording(file):
+        if is_recording(file) and not replaces:
             kept = reports.upload_folder(reports.roster.present[name].key)
             kept.mkdir(mode=0o700, parents=True, exist_ok=True)
             file.replace(kept / file.name)
@@ -181,7 +187,10 @@ class Workspace:
 
     def remove(self, interview_id: str) -> None:
         """An added interview, with its corrections, its recording, and what the cache has of it alone."""
-        with self._open_added(interview_id) as reports:
+        reports = self._open_added(interview_id)
+        if self.review(interview_id).flag.state == "open":
+            raise Refused("flag_open_remove")
+        with reports:
             member = reports.roster.present[interview_id]
             others = {one.fingerprint for one in reports.roster.members.values() if one != member}
             for store in personal_stores():

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 from datasets_dsg.finding import Place
 from datasets_dsg.languages.wording import LANGUAGES, wording
 from dsg import render_report
-from dsg.assessment.record import SetAside
+from dsg.assessment.record import SetAside, Voices
 from dsg.report.corrections import CorrectionStore
 from dsg.report.listing import Entry
 from dsg.report.reviewed import Review
@@ -19,9 +19,9 @@ from dsg.review.decisions import JUDGEMENTS, Decision, Refused, corrections_for,
 from dsg.review.labels import agreement, all_labels
 from modeling_dsg import DsgError
 from tests.support.reports import scored, text_of
-from tests.support.review import ADA, decide, report
+from tests.support.review import ADA, RESOLVE, decide, report
 
-RESOLVE, SIGN, NOTE = {"action": "resolve", "text": "Rang her."}, {"action": "sign"}, {"action": "note", "text": "Hm."}
+SIGN, NOTE = {"action": "sign"}, {"action": "note", "text": "Hm."}
 THREAD = {"turn": 2, "start": 21, "end": 51, "words": "I lose the thread when I read.", "status": "reported"}
 ADD = THREAD | {"action": "add", "item": "concentration"}
 URGENT = ADD | {"item": "self_harm", "level": "urgent"}
@@ -124,6 +124,16 @@ def test_words_that_were_set_aside_raise_a_flag_and_bear_on_nothing_else():
 def test_a_signature_outlives_harmless_words_being_set_aside(review):
     aside = SetAside(turn=4, text="Recorded on Monday.", reason="note")
     assert Review(review.report.model_copy(update={"set_aside": [aside]}), signed(review.report).corrections).signature
+
+
+def test_correcting_the_speakers_waits_for_the_flags_reason_which_the_new_report_keeps(review):
+    heard = Review(review.report.model_copy(update={"voices": Voices(participant=["Speaker 1"], count=2)}))
+    with pytest.raises(Refused, match="flag_open_speakers"):
+        decide(heard, {"action": "speakers"})
+    swapped = decide(decide(heard, RESOLVE), {"action": "speakers"})
+    read_again = Review(report("ada", (("", "How have you been?"),)), swapped.corrections)
+    assert list(swapped.outdated) == [2] and not (read_again.outdated or read_again.flag.state)
+    assert "An earlier flag was resolved by Dr Lee" in text_of(render_report(read_again.report, read_again))
 
 
 def test_each_change_bears_its_author(review):

@@ -135,9 +135,9 @@ def test_an_interview_that_could_not_be_read_has_a_report_that_claims_nothing():
 
 
 def test_a_chinese_report_rewords_the_readers_notes():
-    notes = ["2 of 5 steps have no usable audio frames", "transcribed by a/b, which can mishear words"]
+    notes = ["2 of 5 steps have no usable audio frames", "set aside: header (1 word), notes (12 words)"]
     page = render_report(assessment("mei", said("我最近睡得很好，每天早上都去河边散步。"), repairs=notes))
-    assert part(page, "notes").endswith("5 段中有 2 段没有可用的声音数据 由 a/b 转写，可能有听错的字词")
+    assert part(page, "notes").endswith("5 段中有 2 段没有可用的声音数据 已搁置：表头（1 个字词）、备注（12 个字词）")
 
 
 def test_sentences_that_could_not_be_checked_are_not_called_unsupported():

@@ -15,31 +15,18 @@ from datasets_dsg.languages.wording import LANGUAGES, wording
 from dsg.cli.review import assessor_for
 from dsg.report.corrections import CorrectionStore
 from dsg.review import uploads
-from dsg.review.clips import RATE
 from dsg.review.queue import PEOPLE_A_PAGE
 from dsg.review.workspace import Workspace
 from tests.support.helpers import ROOT, dsg, read_csv, write
 from tests.support.reports import scored, text_of
-from tests.support.review import ADA, client_of, report, serving, write_run
+from tests.support.review import ADA, RESOLVE, client_of, post, report, serving, shown, write_run
 
 CALM = (("How are you?", "[I sleep like a log.|sleep-]"),)
-NOTE, RESOLVE = {"action": "note", "text": "Seen again."}, {"action": "resolve", "text": "Rang her."}
+NOTE = {"action": "note", "text": "Seen again."}
 
 
 def flagged(name, level, **fields):
     return report(name, (("", f"[Words of {name}.|self_harm+{level}]"),), **fields)
-
-
-def shown(client, name):
-    """What a tab that has opened the interview sends with each decision."""
-    page = client.get("interview", params={"id": name}).text
-    digest, count = re.search(r'data-report="(\w+)" data-corrections="(\d+)"', page).groups()
-    return {"report": digest, "corrections": int(count)}
-
-
-def decide(client, name, *changes, seen=None):
-    body = {"by": "=Dr Lee", "changes": changes} | (seen or shown(client, name))
-    return client.post("corrections", params={"id": name}, json=body)
 
 
 def listed(client, **filters):
@@ -78,9 +65,9 @@ def test_other_hosts_and_origins_are_refused(client, folder):
     seen = shown(client, "ada")
     for origin in ("http://other.example", "http://127.0.0.1", "null"):
         client.headers["Origin"] = origin
-        assert decide(client, "ada", NOTE, seen=seen).status_code == client.get("").status_code == 403
+        assert post(client, "ada", NOTE, seen=seen).status_code == client.get("").status_code == 403
     del client.headers["Origin"]
-    assert decide(client, "ada", NOTE, seen=seen).status_code == 403
+    assert post(client, "ada", NOTE, seen=seen).status_code == 403
     assert not CorrectionStore(folder / "reports").read("ada")
 
 
@@ -104,7 +91,7 @@ def test_the_queue_leads_with_open_flags_and_keeps_a_persons_visits_together(tmp
     ]
     with serving(write_run(tmp_path, *reports)) as server, client_of(server.address) as client:
         for name, change in [("a-signed", {"action": "sign"}), ("c-begun", NOTE), ("d-resolved", RESOLVE)]:
-            assert decide(client, name, change).status_code == 204
+            assert post(client, name, change).status_code == 204
         order = ["g-urgent", "f-late", "f-soon", "e-unclear", "c-begun", "d-resolved", "b-new", "a-signed"]
         assert listed(client) == order and "Words of g-urgent." in client.get("").text
         assert client.get("next").headers["location"] == "interview?id=g-urgent"
@@ -112,7 +99,7 @@ def test_the_queue_leads_with_open_flags_and_keeps_a_persons_visits_together(tmp
         assert listed(client, level="urgent") == ["g-urgent", "d-resolved"]
         assert listed(client, search="LIKE A LOG", show="signed") == ["a-signed"]
         assert listed(client, search="week 10") == ["f-late"] and listed(client, item="sleep") == []
-        decide(client, "b-new", {"action": "status", "item": "sleep", "status": "reported"})
+        post(client, "b-new", {"action": "status", "item": "sleep", "status": "reported"})
         assert listed(client, item="sleep") == ["b-new"]
 
 
@@ -120,7 +107,7 @@ def test_each_state_has_a_filter_and_an_open_flag_stands_above_a_resolved_one(tm
     partly = flagged("partly", "possible").model_copy(update={"unchecked": [Place(1, 0, 5)]})
     folder = write_run(tmp_path, flagged("resolved", "urgent"), partly, report("signed", CALM))
     with serving(folder) as server, client_of(server.address) as client:
-        decide(client, "resolved", RESOLVE), decide(client, "signed", {"action": "sign"})
+        post(client, "resolved", RESOLVE), post(client, "signed", {"action": "sign"})
         tabs = {"unreviewed": "partly", "flagged": "partly", "resolved": "resolved", "begun": "resolved"}
         assert all(listed(client, show=tab) == [name] for tab, name in (tabs | {"signed": "signed"}).items())
         assert listed(client, level="not checked") == ["partly"] and "Not checked in full" in client.get("").text
@@ -137,7 +124,7 @@ def test_an_exact_id_comes_first_and_each_row_says_why_it_matched(tmp_path):
         found = text_of(client.get("?search=7").text)
         assert re.search("7 Matches the id.*27 Matches part of the name.*what was said.*I wake at 7", found)
         assert client.get("next?search=7").headers["location"] == "interview?search=7&id=7"
-        decide(client, "7", {"action": "sign"})
+        post(client, "7", {"action": "sign"})
         assert 'href="next?search=7"' in client.get("interview?search=7&id=7").text
         assert client.get("next?search=7").headers["location"] == "interview?search=7&id=27"
 
@@ -169,6 +156,7 @@ def test_problems_are_in_the_screens_language(tmp_path):
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_no_wording_names_a_command_line_option(language):
     assert not any(re.search("--[a-z]", str(wording(language, topic))) for topic in ("review", "report", "person"))
+    assert not re.search("--[a-z]", str(wording(language, "notes").values()))
 
 
 def test_a_long_queue_comes_in_pages(tmp_path):
@@ -181,12 +169,12 @@ def test_a_long_queue_comes_in_pages(tmp_path):
 
 def test_two_tabs_lose_nothing_and_neither_signs_what_it_has_not_seen(client, folder):
     first, second = shown(client, "bo"), shown(client, "bo")
-    assert decide(client, "bo", NOTE, seen=first).status_code == 204
-    assert decide(client, "bo", NOTE | {"text": "Other tab."}, seen=second).status_code == 204
-    refused = decide(client, "bo", {"action": "sign"}, seen=first)
+    assert post(client, "bo", NOTE, seen=first).status_code == 204
+    assert post(client, "bo", NOTE | {"text": "Other tab."}, seen=second).status_code == 204
+    refused = post(client, "bo", {"action": "sign"}, seen=first)
     assert refused.status_code == 409 and "another tab" in refused.text
     write_run(folder, flagged("bo", "urgent"))
-    assert "made again" in decide(client, "bo", NOTE, seen=first).text
+    assert "made again" in post(client, "bo", NOTE, seen=first).text
     assert [made.change.text for made in CorrectionStore(folder / "reports").read("bo")] == [
         "Seen again.",
         "Other tab.",
@@ -197,8 +185,8 @@ def test_the_static_files_show_corrections_as_a_persons_and_keep_the_models_answ
     before = (folder / "reports/ada.json").read_bytes()
     assert "Nobody has reviewed" in dsg("review", folder, "--export", tmp_path / "labels", fails=True)
     with serving(folder) as server, client_of(server.address) as client:
-        decide(client, "ada", {"action": "status", "item": "sleep", "status": "denied"})
-        decide(client, "ada", RESOLVE, {"action": "sign"})
+        post(client, "ada", {"action": "status", "item": "sleep", "status": "denied"})
+        post(client, "ada", RESOLVE, {"action": "sign"})
         downloaded = client.get("labels.csv").content
     page, row = (folder / "reports/ada.html").read_text("utf-8"), read_csv(folder / "screen.csv")[0]
     assert all(part in text_of(page) for part in ("Signed off by =Dr Lee", "Rang her.", "Changed by =Dr Lee"))
@@ -214,7 +202,7 @@ def test_the_static_files_show_corrections_as_a_persons_and_keep_the_models_answ
 
 def test_after_a_rerun_an_outdated_correction_is_shown_as_such(client, folder):
     words = {"turn": 1, "start": 0, "end": 10, "words": "Not great.", "item": "energy", "status": "reported"}
-    decide(client, "ada", words | {"action": "add"})
+    post(client, "ada", words | {"action": "add"})
     write_run(folder, report("ada", ((ADA[0][0], ADA[0][1].replace("Not great.", "Fine.")), *ADA[1:])))
     page, static = client.get("interview?id=ada").text, (folder / "reports/ada.html").read_text("utf-8")
     assert "Not great." in page and "The words have changed since" in page and "Changed since" in client.get("").text
@@ -223,14 +211,14 @@ def test_after_a_rerun_an_outdated_correction_is_shown_as_such(client, folder):
 
 
 def test_damaged_files_are_named_and_hide_no_other_flag(client, folder):
-    decide(client, "ada", NOTE)
+    post(client, "ada", NOTE)
     corrections = CorrectionStore(folder / "reports").path("ada")
     for path in (corrections, folder / "reports/bo.json"):
         path.write_text("{")
     queue = client.get("").text
     assert listed(client, show="flagged") == ["ada"] and "bo.json" in queue and corrections.name in queue
     assert "corrections are damaged" in client.get("interview?id=ada").text
-    assert decide(client, "ada", NOTE).status_code == client.get("labels.csv").status_code == 500
+    assert post(client, "ada", NOTE).status_code == client.get("labels.csv").status_code == 500
     assert corrections.read_text() == "{"
 
 
@@ -255,7 +243,7 @@ def test_reports_of_the_first_release_can_be_reviewed(released_run):
         names = listed(client)
         assert len(names) == len(list(reports.glob("*.json"))) > 1
         assert any("<mark" in client.get("interview", params={"id": name}).text for name in names)
-        assert decide(client, names[0], NOTE).status_code == 204
+        assert post(client, names[0], NOTE).status_code == 204
     assert "Seen again." in (reports / f"{names[0]}.html").read_text("utf-8")
 
 
@@ -273,9 +261,10 @@ def test_a_turn_plays_from_its_seconds_of_the_recording(tmp_path, suffix):
     folder = write_run(tmp_path / "run", report("ada"), recording=recording)
     with serving(folder) as server, client_of(server.address) as client:
         with wave.open(io.BytesIO(client.get("sound?id=ada&turn=2").content)) as sound:
+            rate = sound.getframerate()
             heard = np.frombuffer(sound.readframes(sound.getnframes()), np.int16)
-        loud = np.flatnonzero(abs(heard) > 2000) / RATE
-        assert (loud[0], loud[-1], len(heard) / RATE) == pytest.approx((0.4, 1.4, 1.8), abs=0.08)
+        loud = np.flatnonzero(abs(heard) > 2000) / rate
+        assert (loud[0], loud[-1], len(heard) / rate) == pytest.approx((0.4, 1.4, 1.8), abs=0.08)
         assert recording.name not in client.get("interview?id=ada").text
         recording.write_text("Not a recording.")
         assert client.get("sound?id=ada&turn=2").status_code == client.get("sound?id=ada&turn=9").status_code == 404
@@ -295,7 +284,7 @@ def test_mistakes_on_the_command_line_get_one_message(folder, tmp_path, client):
     assert "is not a folder" in dsg("review", tmp_path / "missing", fails=True)
     assert "holds no DSG reports" in dsg("review", write(tmp_path / "papers/a.txt", "Mine.").parent, fails=True)
     assert "is in use" in dsg("review", folder, "--port", client.base_url.port, fails=True)
-    decide(client, "ada", {"action": "status", "item": "sleep", "status": "denied"})
+    post(client, "ada", {"action": "status", "item": "sleep", "status": "denied"})
     mine = write(tmp_path / "out/labels.csv", "Mine.")
     assert "not written by DSG" in dsg("review", folder, "--export", mine.parent, fails=True)
     assert mine.read_text() == "Mine."

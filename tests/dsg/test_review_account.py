@@ -76,7 +76,8 @@ def statuses_in(page, attribute):
 @pytest.mark.parametrize("seed", range(15))
 def test_the_screen_the_print_the_report_and_both_tables_agree(seed):
     for _, review, _ in walk(seed, 16):
-        workspace = SimpleNamespace(review=lambda _, now=review: now, visits_of=lambda _: [], recording=lambda _: None)
+        nothing = dict.fromkeys(("recording", "is_added", "can_correct_speakers"), lambda _: None)
+        workspace = SimpleNamespace(review=lambda _, now=review: now, visits_of=lambda _: [], **nothing)
         page = interview_page(workspace, "", Filters(), Viewer("Dr Lee", ""))
         screen, _, printed = page.partition("</main>")[0].partition('<div id="printed">')
         static = render_report(review.report, review).partition("<body>")[2]

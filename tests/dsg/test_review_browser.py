@@ -333,8 +333,9 @@ def test_a_dropped_interview_is_asked_about_assessed_and_queued(page, folder, st
         expect(page.locator(".upload .problem")).to_contain_text("broken.json")
         assert str(folder) not in page.inner_text("main") and violations(page) == []
         page.get_by_label("Name for this interview").fill("cy")
-        page.get_by_role("button", name="Assess").click()
+        page.get_by_role("button", name="Assess").dblclick(delay=120)
         expect(page.locator(".stages [aria-current]")).to_be_visible()
+        assert page.inner_text("#problem") == ""
         page.get_by_role("link", name="Review cy").click()
         expect(page.locator(".said .words")).to_contain_text(["Not good at all.", "I lie awake"])
         expect(page.locator("#flag")).to_be_visible()
@@ -358,9 +359,15 @@ def test_a_file_that_leaves_its_speakers_open_is_asked_about_until_it_does_not(p
         page.get_by_role("button", name="Assess").click()
         page.get_by_role("link", name="Review gaps").click()
         expect(page.locator(".said .words")).to_have_text(["Tired.", "No."])
+        page.get_by_role("button", name="Rename").click()
+        page.get_by_label("Name for this interview").fill("P 12")
+        press(page, "Enter")
+        expect(page.locator(".heading h1")).to_have_text("P 12")
+        at_rest(page)
+        page.get_by_role("button", name="Remove").click()
+        press(page, "Space", "Tab", "Enter")
+        expect(page.locator(".interview")).to_have_text(["ada", "bo"])
         drop(page, "call.wav", "Not sound.")
-        page.get_by_label("On the left channel").check()
-        page.get_by_role("button", name="Assess").click()
         expect(page.locator(".upload .problem")).to_contain_text("call.wav")
         assert not [path for path in (folder / "reports/uploads").rglob("*") if path.suffix and path.is_file()]
 

@@ -18,6 +18,7 @@ from dsg.review.server import ReviewServer
 from dsg.review.workspace import Workspace
 
 _FINDING = re.compile(r"\[(.+?)\|(\w+)([-+<])(\w*)\]", re.DOTALL)
+RESOLVE = {"action": "resolve", "text": "Rang her."}
 ADA = (
     ("How have you been?", "Not great. [I feel flat most of the day.|mood+] [My sister sleeps badly.|sleep+]"),
     ("And your appetite?", "🙂 [I eat well enough.|appetite-] I lose the thread when I read."),
@@ -83,3 +84,16 @@ def client_of(address):
     with httpx2.Client(base_url=address.partition("?")[0], headers=headers, trust_env=False, timeout=60) as client:
         assert client.get(address).status_code == 303
         yield client
+
+
+def shown(client, name):
+    """What a tab that has opened the interview sends with each decision."""
+    page = client.get("interview", params={"id": name}).text
+    digest, count = re.search(r'data-report="(\w+)" data-corrections="(\d+)"', page).groups()
+    return {"report": digest, "corrections": int(count)}
+
+
+def post(client, name, *changes, seen=None):
+    """One decision, as the page sends it."""
+    body = {"by": "=Dr Lee", "changes": changes} | (seen or shown(client, name))
+    return client.post("corrections", params={"id": name}, json=body)

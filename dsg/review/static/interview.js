@@ -4,7 +4,7 @@ import { findingChanges } from "./finding.js";
 import { $, $$, announce, complain, fresh, onClick, onSubmit, oneStep, request, reviewerName, settle, show } from "./page.js";
 import { current, goTo, goToStep, goToTurn, nextWaiting } from "./steps.js";
 
-const REASON_NEEDED = 428;
+const [READING_AGAIN, REASON_NEEDED] = [202, 428];
 
 async function redraw() {
   const page = await fresh("body");
@@ -36,6 +36,7 @@ async function decide(changes, then = () => {}) {
       show($("#withdraw-dialog"));
       return false;
     }
+    if (response?.status === READING_AGAIN) return location.assign("uploads");
     await redraw();
     if (!response) return false;
     // A dialog keeps the focus until it has closed.
@@ -57,6 +58,23 @@ onClick("[data-changes]", ({ dataset }) => {
   });
 });
 onClick("#print", () => print());
+onClick("#speakers", (button) => {
+  button.ariaPressed = String(button.ariaPressed !== "true");
+  $("#set-aside")?.setAttribute("open", "");
+});
+onClick("#reassign", () => {
+  const changes = $$(".reassign :checked").map(({ value }) => JSON.parse(value));
+  if (changes.length) decide(changes);
+});
+
+/** Renames or removes the interview, and then leaves its address. */
+function change(options, address) {
+  return oneStep(async () => (await request(location.href, options)) && location.replace(address));
+}
+onSubmit("rename-dialog", ({ name }) => {
+  return change({ method: "PATCH", body: JSON.stringify({ name }) }, `interview?${new URLSearchParams({ id: name.trim() })}`);
+});
+onSubmit("remove-dialog", () => change({ method: "DELETE" }, "./"));
 
 const onwards = () => goTo(nextWaiting("self_harm"));
 onSubmit("note-dialog", ({ text }) => decide([{ action: "note", text }]));

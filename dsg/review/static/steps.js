@@ -38,8 +38,8 @@ export function goToTurn(turn, sentence = "") {
   const pairs = (text) => new Set([...text.toLowerCase()].map((letter, at, letters) => letter + letters[at + 1]));
   const cited = pairs(sentence);
   const likeness = (panel) => {
-    const shared = (part) => pairs(part.textContent).intersection(cited).size / pairs(part.textContent).size;
-    return shared($(".context b", panel)) + shared($("h3", panel).firstChild);
+    const share = (found) => [...found].filter((pair) => cited.has(pair)).length / found.size;
+    return share(pairs($(".context b", panel).textContent)) + share(pairs($("h3", panel).firstChild.textContent));
   };
   const [best] = $$(`.step[data-turn="${turn}"]`).sort((one, other) => likeness(other) - likeness(one));
   goTo(best ?? $("#step-reading"));

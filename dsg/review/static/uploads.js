@@ -1,6 +1,6 @@
 // New interviews: choosing files, saying who the participant is, and following the work.
 
-import { $, $$, complain, fresh, onClick, request, upload } from "./page.js";
+import { $, $$, complain, fresh, onClick, oneStep, request, upload } from "./page.js";
 
 let waiting;
 
@@ -21,11 +21,13 @@ async function update() {
   if ($("#uploads [data-working]")) waiting = setTimeout(update, 500);
 }
 
-async function send(address, options) {
-  if (!(await request(address, options))) return;
-  complain("");
-  document.activeElement.blur();
-  await update();
+function send(address, options) {
+  oneStep(async () => {
+    if (!(await request(address, options))) return;
+    complain("");
+    document.activeElement.blur();
+    await update();
+  });
 }
 
 $("#file").addEventListener("change", async ({ target }) => {
