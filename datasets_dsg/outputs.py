@@ -105,7 +105,7 @@ class OutputFolder:
                 for folder in self._created:
                     folder.rmdir()
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         """Whether DSG wrote such a file, even if it has since gone."""
         return name in self._files
 
@@ -236,7 +236,7 @@ class OutputFolder:
         self._files: dict[str, Written] = {}
         self._changed, replaced = False, {}
         record = self.path / RECORD
-        self._is_saved = record.is_file()
+        self._is_saved: bool = record.is_file()
         for line in record.read_bytes().splitlines() if self._is_saved else ():
             try:
                 fields = json.loads(line)

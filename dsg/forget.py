@@ -125,9 +125,14 @@ class Forgetting:
                 details.append(f"{store.path.name}: {listed}")
             doomed[store] = theirs | unfiled
         # Also a store with nothing to remove: its free pages can hold entries that an earlier release replaced.
-        yield Removal("Entries of the cache", details, lambda: [store.remove(keys) for store, keys in doomed.items()])
+        yield Removal("Entries of the cache", details, partial(_clear, doomed))
         copies = _working_copies()
         yield Removal("Working copies of datasets and models", list(map(str, copies)), partial(_delete_all, copies))
+
+
+def _clear(keys_by_store: dict[Store, set[str]]) -> None:
+    for store, keys in keys_by_store.items():
+        store.remove(keys)
 
 
 def _working_copies() -> list[Path]:

@@ -197,7 +197,7 @@ class Study:
 
     def describe_problems(self) -> str:
         return "\n".join(
-            message if all(name in message for name in ids) else f"{listed_ids(ids)}: {message}"
+            message if len(ids) == 1 and message.startswith(ids[0]) else f"{listed_ids(ids)}: {message}"
             for message, ids in self.problems.items()
         )
 

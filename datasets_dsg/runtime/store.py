@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import sqlite3
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -31,6 +32,7 @@ _TABLES = """
     CREATE TABLE IF NOT EXISTS filings (owner TEXT, key TEXT, PRIMARY KEY (owner, key)) WITHOUT ROWID;
 """
 _current_owner = ContextVar("owner", default="")
+_recovering = threading.Lock()
 _memory: dict[str, sqlite3.Connection] = {}
 logger = logging.getLogger(__name__)
 
@@ -118,6 +120,7 @@ class Store:
 
     def _open(self) -> None:
         self.path.touch(mode=0o600)
+        self._inode = self.path.stat().st_ino
         self._db = sqlite3.connect(self.path, timeout=600, check_same_thread=False)
         weakref.finalize(self, self._db.close)
         if version := self._db.execute("PRAGMA user_version").fetchone()[0]:
@@ -134,9 +137,13 @@ class Store:
                 f"The cache {self.path} is damaged ({error}). Restore it, or delete it and ask the LLM again."
             ) from None
         logger.warning("The cache %s was damaged (%s), and is begun afresh.", self.path, error)
-        self._db.close()
-        self.path.unlink(missing_ok=True)
-        self._open()
+        with _recovering:
+            # Another thread may have begun it afresh already.
+            is_still_damaged = self.path.stat().st_ino == self._inode
+            self._db.close()
+            if is_still_damaged:
+                self.path.unlink()
+            self._open()
 
     def _run(self, statement: str, *values: str) -> list[Any]:
         try:

@@ -1,6 +1,7 @@
 """Knows the reports in a folder. Each is read once, for as long as it and its corrections stay the same."""
 
 import logging
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -32,7 +33,7 @@ def member_in(report: Assessment, source: str = "") -> Member:
 
 class Catalogue:
     def __init__(self, files: OutputFolder) -> None:
-        self.files, self.corrections, self.roster = files, CorrectionStore(files.path), Roster(files.path)
+        self.files, self.corrections = files, CorrectionStore(files.path)
         self.by_id: dict[str, Entry] = {}
         # Why a report cannot be read, by its files' name.
         self.unreadable: dict[str, DsgError] = {}
@@ -41,10 +42,15 @@ class Catalogue:
         except (OSError, ValueError):
             self._known = {}
 
+    @cached_property
+    def roster(self) -> Roster:
+        """Read on first use, so that a damaged one stops a command only after it has named the flagged."""
+        return Roster(self.files.path)
+
     def scan(self) -> None:
         """A report that the roster lacks, because an earlier release wrote it or it was copied in, joins the roster."""
         if self.roster.is_stale:
-            self.roster = Roster(self.files.path)
+            del self.roster
         known, by_id, unreadable = {}, {}, {}
         for path in self._paths():
             stamp, entry = self._known.get(path.stem, ((), None))

@@ -283,8 +283,16 @@ def test_a_recording_is_found_after_the_folder_is_moved_with_it_or_without(tmp_p
 @pytest.mark.parametrize("name", ["findings", "interviews", "owners"])
 def test_a_damaged_cache_costs_no_flag(clinic, name, tmp_path):
     write(clinic.cache / f"{name}.sqlite", "No database. " * 100)
-    write(tmp_path / "study/bo/transcript.txt", f"Participant: {BO}")
+    for person, text in {"ann": ANN, "bo": BO, "cy": CY}.items():
+        write(tmp_path / "study" / person / "transcript.txt", f"Participant: {text}")
     dsg("screen", tmp_path / "study", "--out", clinic.out, *TINY)
     assert Assessment.read(clinic.out / "reports/bo.json").self_harm == "raised"
     clinic.forget("bo")
     assert not clinic.holding("ocarina")
+
+
+def test_a_damaged_roster_stops_a_screening_only_after_the_flag(clinic):
+    clinic.numbered(ANN)
+    write(clinic.out / "reports/.dsg-roster", "{")
+    printed = clinic.numbered(ANN, BO, fails=True)
+    assert "SELF-HARM FLAG so far, for 1: 2" in printed and "is damaged. Restore it" in printed
