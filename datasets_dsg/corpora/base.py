@@ -18,10 +18,11 @@ from modeling_dsg.scales import Scale
 from ..attribution import Attribution
 from ..options import ReadOptions
 from ..read.frames import VOICED_ONLY
+from ..read.roles import hidden_speakers
 from ..record import FRAME_MODALITIES, SPLITS, Interview, Label, Steps, features_of, splits_of
 from ..recordings.files import extractor_of, is_recording, names_extractor
 from ..runtime.pretrained import file_stamp, public_name
-from ..runtime.store import REPLIES, cache_folder, digest, filed_under, person_key, personal_stores
+from ..runtime.store import cache_folder, digest, filed_under, person_key
 from ..splits import assign_splits
 from ..withdrawals import Withdrawals
 from . import cache
@@ -117,7 +118,7 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
 
     BUILDER_CONFIG_CLASS = InterviewConfig
     corpus: ClassVar[str]
-    # The name of a published corpus. A user's own data has none.
+    # The name of a published corpus. A user's data has none.
     title: ClassVar[str] = ""
     # Whether each user needs a licence for the rows, which then never go public. Opting out must be deliberate.
     licensed: ClassVar[bool] = True
@@ -234,34 +235,28 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
 
     def read_all(self) -> tuple[list[Interview], dict[str, str]]:
         """Everybody who has not withdrawn, and the faults by id. An interview that cannot be read has no turns."""
-        faults = {entry.label.id: entry.fault for entry in self.entries}
-        unopened = {
-            entry.label.person
-            for entry in self.entries
-            if self.withdrawals.has_files(entry.label.person, entry.files_digest)
-        }
+        has_files = self.withdrawals.has_files
+        unopened = {entry.label.person for entry in self.entries if has_files(entry.label.person, entry.files_digest)}
+        faults = {}
 
         def read_words(entry: Entry) -> Interview:
-            interview, fault = (None, "") if entry.label.person in unopened else self._read_or_fault(entry)
-            faults[entry.label.id] = entry.fault or fault
-            return replace(
-                interview or Interview([]), id=entry.label.id, person=entry.label.person, visit=entry.label.visit
-            )
+            label = entry.label
+            interview, fault = (None, "") if label.person in unopened else self._read_or_fault(entry)
+            faults[label.id] = entry.fault or fault
+            return replace(interview or Interview([]), id=label.id, person=label.person, visit=label.visit)
 
         # Inflating and parsing release the interpreter lock, so threads do run in parallel.
         pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_WORKERS) if self.entries[0].files else 1)
         try:
-            read = list(
-                tqdm(pool.map(read_words, self.entries), "Reading", len(self.entries), unit="interview", delay=1)
-            )
+            results = pool.map(read_words, self.entries)
+            read = list(tqdm(results, "Reading", len(self.entries), unit="interview", delay=1))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         self.withdrawn = unopened | self.withdrawals.people_among(read)
-        self._discard(self.withdrawn - unopened)
+        cache.discard([person_key(self.origin, person) for person in self.withdrawn - unopened])
         pairs = zip(self.entries, read, strict=True)
-        if not (
-            staying := [(entry, interview) for entry, interview in pairs if interview.person not in self.withdrawn]
-        ):
+        staying = [(entry, interview) for entry, interview in pairs if interview.person not in self.withdrawn]
+        if not staying:
             raise DsgError(f"{self.source} holds no interviews but those of people who withdrew.")
         interviews = self._with_shared_features(self._labelled(staying), faults)
         return interviews, {interview.id: faults[interview.id] for interview in interviews if faults[interview.id]}
@@ -271,10 +266,10 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         found = {}
         for entry in self.entries:
             with suppress(DsgError):
-                if entry.files or entry.read is None:
+                if entry.files:
                     interview = cache.recall(*self._cache_entry(entry, self._options_for(entry)))
                 else:
-                    interview = entry.read(self._options_for(entry))
+                    interview = entry.read(self._options_for(entry)) if entry.read else None
                 if interview and interview.attribution:
                     found[entry.label.id] = interview.attribution
         return found
@@ -290,20 +285,22 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
 
     def _settings(self, options: ReadOptions, transcribes: bool) -> dict[str, Any]:
         """All that decides what is made of the same files."""
-        settings = asdict(options) | {"exclude": sorted(options.exclude), "asr": transcribes and options.asr}
+        settings = asdict(options) | hidden_speakers(options)
+        settings |= {"exclude": sorted(options.exclude), "asr": transcribes and options.asr}
         return settings | {"method": (VERSION, self.corpus), "redact": options.redact and redactor().key}
 
     def _cache_entry(self, entry: Entry, options: ReadOptions) -> tuple[str, str]:
         """Its key, and its version. A changed file or option replaces the old entry."""
         settings = self._settings(options, entry.transcribes) | dict.fromkeys(_NOT_FOR_READING)
         label = (options.redact and _names_in(entry.label), list(map(asdict, entry.label.set_aside)))
-        paths = [str(path.resolve()) for path in entry.files[:1]]
-        return digest(*paths), digest(settings, list(map(file_stamp, entry.files)), label)
+        return digest(str(entry.files[0].resolve())), digest(settings, list(map(file_stamp, entry.files)), label)
 
     def _read_or_fault(self, entry: Entry) -> tuple[Interview | None, str]:
         """Faulty features do not keep the words from being checked."""
-        options, fault = self._options_for(entry), ""
-        for attempt in (options, replace(options, audio="none", video="none"))[: 2 if entry.files[1:] else 1]:
+        attempts, fault = [self._options_for(entry)], ""
+        if len(entry.files) > 1:
+            attempts.append(replace(attempts[0], audio="none", video="none"))
+        for attempt in attempts:
             try:
                 with filed_under(person_key(self.origin, entry.label.person)):
                     return self._read(entry, attempt), fault
@@ -316,23 +313,16 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
     def _read(self, entry: Entry, options: ReadOptions) -> Interview:
         if entry.read is None:
             raise DsgError(entry.fault)
-        key, version = self._cache_entry(entry, options)
-        if entry.files and (cached := cache.recall(key, version)):
+        place = self._cache_entry(entry, options) if entry.files else None
+        if place and (cached := cache.recall(*place)):
             return cached
         interview = entry.read(options)
         interview = replace(interview, set_aside=interview.set_aside + entry.label.set_aside)
         if options.redact:
             interview = redactor().redact(replace(interview, **_names_in(entry.label)))
-        if entry.files:
-            cache.keep(key, version, cache.without_names(interview) if options.redact else interview)
+        if place:
+            cache.keep(*place, cache.without_names(interview) if options.redact else interview)
         return interview
-
-    def _discard(self, people: set[str]) -> None:
-        """These were recognised as withdrawn only once their words had been read, and so cached."""
-        owners = [person_key(self.origin, person) for person in people]
-        for store in personal_stores() if owners else ():
-            if keys := store.keys_of(owners) if store.name != REPLIES else None:
-                store.remove(keys)
 
     def _labelled(self, read: Sequence[tuple[Entry, Interview]]) -> list[Interview]:
         labels = [entry.label for entry, _ in read]

@@ -1,6 +1,7 @@
 """Keeps each interview once it is read and pooled, so that an interrupted or repeated reading resumes."""
 
 import json
+from collections.abc import Collection
 from dataclasses import asdict, replace
 
 import safetensors.numpy
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter
 from ..attribution import Attribution
 from ..read.roles import hidden_name
 from ..record import FRAME_MODALITIES, Aside, Interview, Steps, Turn
-from ..runtime.store import Store
+from ..runtime.store import REPLIES, Store, personal_stores
 
 _ATTRIBUTION = TypeAdapter[Attribution | None](Attribution | None)
 
@@ -55,3 +56,10 @@ def recall(key: str, version: str) -> Interview | None:
         set_aside=[Aside(**fields) for fields in stored["set_aside"]],
         attribution=_ATTRIBUTION.validate_python(stored["attribution"]),
     )
+
+
+def discard(people: Collection[str]) -> None:
+    """All that reading has cached under these `person_key`s. Somebody may be known to have withdrawn only once read."""
+    for store in personal_stores() if people else ():
+        if store.name != REPLIES and (keys := store.keys_of(people)):
+            store.remove(keys)

@@ -40,7 +40,7 @@ def chosen_assessor(folder: Path, options: Options) -> "Assessor":
     from ..checkpoint import Checkpoint
     from ..store import remembered_for
 
-    loading = {name: options.get(name) for name in ("embedder", "revision")} | code_options(options)
+    loading: Options = {name: options.get(name) for name in ("embedder", "revision")} | code_options(options)
     checkpoint = Checkpoint.load(options["model"], **loading) if "model" in options else None
     reading = remembered_for(folder).completing(given_fields(options, ReadOptions))
     return Assessor(checkpoint, "keep_failed" in options, **reading | llm_options(options))

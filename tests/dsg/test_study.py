@@ -173,6 +173,13 @@ def test_speakers_columns_and_redaction_are_said_once(clinic, tmp_path):
         assert not clinic.holding(word), word
 
 
+def test_remembered_speakers_read_nothing_again(tmp_path, empty_cache, monkeypatch):
+    source = write(tmp_path / "study/ann/transcript.txt", f"Sam: {CY}\nAlex: {ANN}\n").parents[1]
+    before = prepare(source, tmp_path / "data", scale="phq8", participant="Alex")
+    monkeypatch.setattr(Store, "put", lambda *_: pytest.fail("The transcript was read again."))
+    assert prepare(source, tmp_path / "data") == before and not holding("Alex", tmp_path / "data")
+
+
 def test_a_flag_from_an_llm_outlasts_an_edit_and_a_refusal(clinic, server):
     def raising(body):
         is_asked = '{"findings": [' in prompt_of(body) and "marimba" in prompt_of(body)
