@@ -48,8 +48,8 @@ def runs_in_int8(config: PreTrainedConfig) -> bool:
 
 def _in_int8(*layers: Any) -> Int8Linear:
     """One layer, with the outputs of these side by side."""
-    weight, bias = (torch.cat([getattr(own, part).data for own in layers]) for part in ("weight", "bias"))
-    return Int8Linear(weight, bias, InputQuantizer())
+    weights, bias = [layer.weight.data for layer in layers], torch.cat([layer.bias.data for layer in layers])
+    return Int8Linear(weights, bias, InputQuantizer())
 
 
 class _Int8Layer:
@@ -64,8 +64,8 @@ class _Int8Layer:
         """`states` is (tokens, size), for one group after another. A group is the tokens of texts of one length."""
         projected = self.project(states).split([group.numel() for group in groups])
         attended = []
-        for own, group, bias in zip(projected, groups, biases, strict=True):
-            query, key, value = own.view(*group.shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        for rows, group, bias in zip(projected, groups, biases, strict=True):
+            query, key, value = rows.view(*group.shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4).contiguous()
             attended.append(scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(0, 1))
         states = self.first_norm(self.join(torch.cat(attended).flatten(1)).add_(states))
         result: Tensor = self.last_norm(self.narrow(self.activate(self.widen(states))).add_(states))
@@ -93,14 +93,14 @@ class Int8Encoder:
 
     @torch.no_grad()
     def _read(self, texts: Tokens, chosen: list[int]) -> list[Batch]:
-        batches = [list(own) for _, own in groupby(chosen, lambda index: len(texts[index]))]
+        batches = [list(alike) for _, alike in groupby(chosen, lambda index: len(texts[index]))]
         groups = [torch.tensor([texts[index] for index in batch]) for batch in batches]
         biases = [self.position_bias(group[:1]) for group in groups]
         states = torch.cat([self.embed(input_ids=group).flatten(0, 1) for group in groups])
         for layer in self.layers:
             states = layer(states, groups, biases)
         parts = zip(batches, groups, states.split([group.numel() for group in groups]), strict=True)
-        return [(batch, own.view(*group.shape, -1), group >= 0) for batch, group, own in parts]
+        return [(batch, rows.view(*group.shape, -1), group >= 0) for batch, group, rows in parts]
 
 
 Encoder = PaddedEncoder | Int8Encoder

@@ -8,6 +8,7 @@ are both rotated first, which spreads the large ones and leaves their product as
 import mmap
 import os
 import platform
+from collections.abc import Sequence
 from functools import cache, reduce
 
 import torch
@@ -66,17 +67,21 @@ class InputQuantizer:
 
 
 class Int8Linear(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None, quantize: InputQuantizer) -> None:
+    """`weight` may be several, whose outputs then lie side by side."""
+
+    def __init__(self, weight: Tensor | Sequence[Tensor], bias: Tensor | None, quantize: InputQuantizer) -> None:
         super().__init__()
+        weights = [weight] if isinstance(weight, Tensor) else weight
+        outputs, inputs = sum(map(len, weights)), weights[0].shape[1]
         # Without VNNI, x86 adds pairs of products in 16 bits, which full-range weights would overflow.
         largest = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
-        self.steps, self.zero_points = torch.empty(len(weight)), torch.zeros(len(weight), dtype=torch.long)
+        self.steps, self.zero_points = torch.empty(outputs), torch.zeros(outputs, dtype=torch.long)
         # Mapped, since the heap would keep each layer's freed copy, and so hold the model nearly twice.
-        integers = torch.frombuffer(mmap.mmap(-1, weight.numel()), dtype=torch.int8).view(weight.shape)
-        rows_at_once = max(1, _VALUES_AT_ONCE // weight.shape[1])
-        for start in range(0, len(weight), rows_at_once):
-            rows = slice(start, start + rows_at_once)
-            rotated, steps = _rotated(weight[rows], largest)
+        integers = torch.frombuffer(mmap.mmap(-1, outputs * inputs), dtype=torch.int8).view(outputs, inputs)
+        rows = slice(0, 0)
+        for piece in (piece for whole in weights for piece in whole.split(max(1, _VALUES_AT_ONCE // inputs))):
+            rows = slice(rows.stop, rows.stop + len(piece))
+            rotated, steps = _rotated(piece, largest)
             integers[rows], self.steps[rows] = rotated.div_(steps).round_(), steps[:, 0]
         self.integers = torch.ops.onednn.qlinear_prepack(integers, None)
         self.bias, self.quantize = bias, quantize
