@@ -1,7 +1,6 @@
 """DSG against what a competent user would run for the same work, as ratios. docs/performance.md holds the figures.
 
 python benchmarks/speed.py llm utterances.csv LLAMA_SERVER MODEL.gguf [--preset medium]
-python benchmarks/speed.py embedding utterances.csv
 python benchmarks/speed.py prepare | epoch
 """
 
@@ -26,8 +25,6 @@ from workloads import consultations, write_edaic
 from datasets_dsg import prepare
 from datasets_dsg.findings import Finder
 from datasets_dsg.runtime.devices import best_device, best_precision
-from datasets_dsg.runtime.embedding import CachedEmbedder
-from datasets_dsg.runtime.pretrained import find_pretrained
 from datasets_dsg.runtime.shared import free_backends
 from dsg.presets import PRESETS
 from dsg.recipes import Recipe
@@ -95,17 +92,6 @@ def llm(utterances: Path, program: Path, gguf: Path, preset: str, size: int) -> 
     return Contest(lambda: replay(rounds, program, gguf), ours)
 
 
-def embedding(utterances: Path, preset: str, size: int) -> Contest:
-    from sentence_transformers import SentenceTransformer
-
-    # Without repeats, which DSG would embed only once.
-    texts = list(dict.fromkeys(text for interview in consultations(utterances, size) for text in interview.texts))
-    source = find_pretrained(PRESETS[preset].embedder)
-    stock, ours = SentenceTransformer(str(source.folder)), CachedEmbedder(source)
-    stock.encode(["Warm up."]), ours(["Warm up."])
-    return Contest(lambda: stock.encode(texts), lambda: ours(texts))
-
-
 def _pool_with_pandas(path: Path) -> list[pd.DataFrame]:
     delimiters = {"Transcript.csv": ",", "OpenSMILE2.3.0_mfcc.csv": ";", "OpenFace2.1.0_Pose_gaze_AUs.csv": ","}
     tables = {}
@@ -143,7 +129,6 @@ def parse_options() -> dict[str, Any]:
     commands = parser.add_subparsers(required=True)
     for name, contest, size, paths in (
         ("llm", llm, 4, ("utterances", "program", "gguf")),
-        ("embedding", embedding, 24, ("utterances",)),
         ("prepare", preparing, 16, ()),
         ("epoch", epoch, 163, ()),
     ):
