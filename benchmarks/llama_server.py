@@ -1,4 +1,4 @@
-"""Puts the prompts that DSG's own engine was given to llama.cpp's server, on this machine."""
+"""Puts the prompts that DSG's engine was given to llama.cpp's server, on this machine."""
 
 import socket
 import subprocess
@@ -39,7 +39,7 @@ def serving(program: Path, model: Path, context: int) -> Iterator[httpx2.Client]
         port = listener.getsockname()[1]
     options = {"model": model, "port": port, "parallel": SLOTS, "ctx-size": SLOTS * context}
     options |= {"host": "127.0.0.1", "threads": torch.get_num_threads()}
-    flags = [own for name, value in options.items() for own in (f"--{name}", str(value))]
+    flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     command = [str(program), "--no-warmup", *flags]
     client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server, client:
@@ -56,12 +56,12 @@ def serving(program: Path, model: Path, context: int) -> Iterator[httpx2.Client]
 
 def replay(rounds: Sequence[Round], program: Path, model: Path) -> None:
     """Groups run side by side. A group's prompts follow one another in a slot, sorted so as to share the most."""
-    longest = max(len(own.tokens) + own.budget for groups in rounds for group in groups for own in group)
+    longest = max(len(prompt.tokens) + prompt.budget for groups in rounds for group in groups for prompt in group)
     with serving(program, model, longest + 8) as client, ThreadPoolExecutor(SLOTS) as pool:
 
         def send(group: Sequence[Prompt], slot: int) -> int:
             read = 0
-            for prompt in sorted(group, key=lambda own: own.tokens):
+            for prompt in sorted(group, key=lambda prompt: prompt.tokens):
                 body = {"prompt": prompt.tokens, "n_predict": len(prompt.generated) or 1, "id_slot": slot}
                 body |= {"n_probs": 20 if prompt.choices else 0, "temperature": 0, "ignore_eos": True}
                 read += client.post("/completion", json=body).raise_for_status().json()["timings"]["prompt_n"]
@@ -80,7 +80,7 @@ def _slots_for(groups: Sequence[Sequence[Prompt]], held: dict[int, list[int]]) -
     """For each group the slot that holds most of its prompt, or else the one that has least to lose."""
     slots: list[int] = []
     for first, *_ in groups:
-        shared = {slot: shared_length([first.tokens, own]) for slot, own in held.items() if slot not in slots}
+        shared = {slot: shared_length([first.tokens, kept]) for slot, kept in held.items() if slot not in slots}
         slots.append(max(shared, key=lambda slot: 2 * shared[slot] - len(held[slot])))
         held[slots[-1]] = first.tokens
     return slots

@@ -104,7 +104,7 @@ def _pool_with_pandas(path: Path) -> list[pd.DataFrame]:
     turns, audio, video = map(tables.__getitem__, delimiters)
     spans = pd.IntervalIndex.from_arrays(turns.Start_Time, turns.End_Time, closed="left")
     timed = ((audio, "frameTime"), (video.query("success == 1"), "timestamp"))
-    return [own.groupby(pd.cut(own[clock], spans), observed=True).agg(["mean", "std"]) for own, clock in timed]
+    return [rows.groupby(pd.cut(rows[clock], spans), observed=True).agg(["mean", "std"]) for rows, clock in timed]
 
 
 def preparing(size: int) -> Contest:

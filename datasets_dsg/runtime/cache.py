@@ -64,7 +64,7 @@ class ReplyCache:
         return self.attempts.get(self.key(request), 0)
 
     def recall(self, note: str) -> Any:
-        """A back end's own notes lie beside the replies, and outlive the process with them."""
+        """A back end's notes lie beside the replies, and outlive the process with them."""
         return self._load(f"{self.identity}/{note}")
 
     def remember(self, note: str, value: object) -> None:

@@ -44,12 +44,15 @@ class _Progress(Generic[T]):
         except StopIteration as finished:
             self.outcome = Outcome(finished.value, tuple(sorted(self.problems)))
 
+    def _has_attempts(self, request: Request) -> bool:
+        return self.cache.attempts_at(request) < self.max_attempts
+
     def missing(self) -> list[Request]:
         """Go as far as the cache allows, and return the requests that are still worth an attempt."""
         while self.outcome is None:
             replies = list(map(self.cache.reply, self.requests))
             unanswered = [request for request, reply in zip(self.requests, replies, strict=True) if reply is None]
-            if worth_trying := [own for own in unanswered if self.cache.attempts_at(own) < self.max_attempts]:
+            if worth_trying := [request for request in unanswered if self._has_attempts(request)]:
                 return worth_trying
             self.problems |= {self.cache.failures[self.cache.key(request)] for request in unanswered}
             self._send(replies)
@@ -62,9 +65,9 @@ def together(conversations: Sequence[Conversation[Any]]) -> Conversation[list[An
     replies: dict[int, Any] = dict.fromkeys(range(len(conversations)))
     while True:
         rounds = {}
-        for index, own in replies.items():
+        for index, received in replies.items():
             try:
-                rounds[index] = conversations[index].send(own)
+                rounds[index] = conversations[index].send(received)
             except StopIteration as finished:
                 values[index] = finished.value
         if not rounds:
@@ -106,7 +109,8 @@ def run_conversations(
 def preview(conversations: Iterable[Conversation[T]], llm: Backend) -> str:
     """Go as far as the cache allows, and describe what would be sent next. Nothing is sent."""
     cache = ReplyCache(digest(llm.identity))
-    return _describe(_missing([_Progress(own, cache, llm.max_attempts) for own in conversations], llm), llm)
+    everyone = [_Progress(conversation, cache, llm.max_attempts) for conversation in conversations]
+    return _describe(_missing(everyone, llm), llm)
 
 
 def file_served(start: Callable[[], Iterable[Conversation[T]]], owners: Sequence[str]) -> None:
