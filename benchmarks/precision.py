@@ -1,6 +1,6 @@
 """Whether a model gives the same scores when its LLM runs in another precision than it was trained with.
 
-python benchmarks/precision.py answers.csv int8 float32 [--preset tiny] [--people 50]
+python benchmarks/precision.py answers.csv int8 float32 [--preset tiny] [--people 45]
 """
 
 import argparse
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from datasets import concatenate_datasets
 from numpy.typing import NDArray
 from transformers import AutoModel, AutoProcessor
 
@@ -21,9 +22,9 @@ from dsg.presets import PRESETS, Preset
 
 @torch.no_grad()
 def predictions(run: Path, preset: Preset, precision: str) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    """The test rows' scores and item probabilities."""
+    """Everybody's scores and item probabilities."""
     options = LLMOptions(preset.llm, max_tokens=preset.max_tokens, precision=precision)
-    rows = add_summaries(read_dataset(run / "data")["test"], options)
+    rows = add_summaries(concatenate_datasets([*read_dataset(run / "data").values()]), options)
     processor, model = AutoProcessor.from_pretrained(run / "model"), AutoModel.from_pretrained(run / "model")
     return model(**processor(rows)).score.numpy(), np.array(rows["item_probabilities"][:])
 
@@ -33,7 +34,7 @@ def compare(answers: Path, trained_in: str, others: list[str], preset: str, peop
     if main(["run", str(table), "--preset", preset, "--precision", trained_in, "--out", str(run)]):
         raise SystemExit(1)
     scores, probabilities = predictions(run, PRESETS[preset], trained_in)
-    print(f"{len(scores)} test rows, whose scores have a standard deviation of {scores.std():.2f} points")
+    print(f"{len(scores)} people, whose scores have a standard deviation of {scores.std():.2f} points")
     for precision in others:
         other_scores, other_probabilities = predictions(run, PRESETS[preset], precision)
         moved, shifted = np.abs(other_scores - scores), np.abs(other_probabilities - probabilities)
@@ -49,6 +50,6 @@ if __name__ == "__main__":
     parser.add_argument("trained_in", choices=PRECISIONS)
     parser.add_argument("others", choices=PRECISIONS, nargs="+")
     parser.add_argument("--preset", choices=PRESETS, default="tiny")
-    parser.add_argument("--people", type=int, default=50)
+    parser.add_argument("--people", type=int, default=45)
     with tempfile.TemporaryDirectory() as folder:
         compare(**vars(parser.parse_args()), run=Path(folder, "run"))
