@@ -14,6 +14,7 @@ from dsg.review.workspace import Workspace
 from tests.support.helpers import dsg, holding, read_csv, rows_by_id, served_by, write
 from tests.support.openai_api import completion, plausible_reply, prompt_of
 from tests.support.review import report, write_run
+from tests.support.sound import needs_synthesiser, save, voiced
 
 # Nobody else names the instrument.
 ANN = "I can hardly sleep, so I practise the marimba until three in the morning."
@@ -171,6 +172,20 @@ def test_speakers_columns_and_redaction_are_said_once(clinic, tmp_path):
     assert all(clinic.holding(word) for word in ("marimba", "harpsichord", "ocarina"))
     for word in ("Lindqvist", "Okonkwo", "Raman", "Oyelaran", "Aberdeen", "Finch"):
         assert not clinic.holding(word), word
+
+
+@needs_synthesiser
+def test_a_recordings_words_are_not_saved_before_redaction_and_go_with_their_speaker(clinic, tmp_path):
+    lines = ["How is your mood these days?", "I feel sad and hopeless every day."]
+    save(tmp_path / "study/ann/interview.wav", *voiced(tmp_path, lines)[:2])
+    screening = ["screen", tmp_path / "study", *TINY, "--participant-channel", 2, "--out"]
+    dsg(*screening, clinic.out, "--redact")
+    assert "interviews.sqlite" in clinic.holding("hopeless") and not (clinic.cache / "transcriptions.sqlite").exists()
+    assert Workspace(clinic.out).recording("ann").samefile(tmp_path / "study/ann/interview.wav")
+    dsg(*screening, tmp_path / "plain")
+    assert "transcriptions.sqlite" in clinic.holding("hopeless")
+    dsg("forget", clinic.out, tmp_path / "plain", "ann", "--yes")
+    assert not holding("sad and hopeless", clinic.out, clinic.cache, tmp_path / "plain")
 
 
 def test_remembered_speakers_read_nothing_again(tmp_path, empty_cache, monkeypatch):
