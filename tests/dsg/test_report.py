@@ -100,6 +100,7 @@ def test_an_unsupported_language_is_named_and_has_a_flag_but_no_statuses(code, n
     assert report.to_dict()["language"] == code and name in part(page, "unchecked")
     assert {item.status for item in report.items} == {"not checked"} and not report.summaries
     assert [found.item for found in report.findings] == ["self_harm"] and "Quiero morir." in part(page, "flag")
+    assert "Not checked Quiero morir." in part(page, "item-self_harm")
     assert not re.search("sleep problems|Reported|Nothing found|No present symptom", text_of(page))
 
 
