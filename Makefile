@@ -11,7 +11,7 @@ OUT ?= runs/demo
 LOWEST = $(VENV)/lowest
 # Between them they use every requirement, and spend little time in pretrained models.
 LOWEST_TESTS = tests/modeling_dsg tests/datasets_dsg $(addprefix tests/dsg/test_,evaluation.py report.py review.py) \
-	$(addprefix --ignore=tests/datasets_dsg/test_,findings.py summaries.py)
+	$(addprefix --ignore=tests/datasets_dsg/test_,findings.py summaries.py) -k "not ablation"
 
 .PHONY: demo test test-lowest test-gpu lint
 

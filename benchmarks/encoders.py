@@ -87,7 +87,7 @@ def finder_work() -> tuple[Any, Tokens]:
 
 
 def mean_states(encode: Encode, texts: Tokens) -> Tensor:
-    vectors = {}
+    vectors: dict[int, Tensor] = {}
     for batch, states, mask in encode(texts):
         vectors.update(zip(batch, (states * mask[..., None]).sum(1), strict=True))
     return nn.functional.normalize(torch.stack([vectors[index] for index in range(len(texts))]))
