@@ -34,7 +34,7 @@ from .whisper import SAMPLES_PER_FRAME, WINDOW_SECONDS, Hypothesis, Whisper
 VERSION = 1
 WINDOWS_PER_BATCH = 12
 UNSPACED_LANGUAGES = ("zh", "yue", "ja", "th", "lo", "my")
-LONGEST_WORD_SECONDS = 1.0
+USUAL_WORD_SECONDS, LONGEST_WORD_SECONDS = 0.3, 1.0
 # Whisper sometimes passes over a sentence, or stops early. Speech without a word is heard again if it is this long:
 # between two pauses, and between two words.
 UNHEARD_STRETCH_SECONDS, UNHEARD_GAP_SECONDS = 0.6, 2.0
@@ -84,7 +84,9 @@ class _Window:
         packed_starts = packed_ends - (ends - starts)
 
         def stretch_of(word: Word) -> int:
-            return int(np.argmax(np.minimum(packed_ends, word.end) - np.maximum(packed_starts, word.start)))
+            # A word's time takes in the silence before it. One that closes a clause may run into the silence after it.
+            start = max(word.start, word.end - USUAL_WORD_SECONDS) if word.text[-1].isalnum() else word.start
+            return int(np.argmax(np.minimum(packed_ends, word.end) - np.maximum(packed_starts, start)))
 
         for index, run in groupby(words, stretch_of):
             inside, start, end = list(run), starts[index], ends[index]

@@ -5,6 +5,7 @@ Token Merging), which leaves less for every later layer and for the decoder to r
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -76,7 +77,7 @@ class _Layer:
     def __init__(self, layer: Any, join: Callable[..., Linear]) -> None:
         attention = layer.self_attn
         self.heads = attention.num_heads
-        self.first_norm, self.last_norm = layer.self_attn_layer_norm, layer.final_layer_norm
+        self.first_norm, self.last_norm = deepcopy(layer.self_attn_layer_norm), deepcopy(layer.final_layer_norm)
         self.project = join(attention.q_proj, attention.k_proj, attention.v_proj)
         self.output, self.widen, self.narrow = join(attention.out_proj), join(layer.fc1), join(layer.fc2)
 
@@ -98,7 +99,7 @@ class _EncoderLayer(_Layer):
 class _DecoderLayer(_Layer):
     def __init__(self, layer: Any, join: Callable[..., Linear], index: int) -> None:
         super().__init__(layer, join)
-        attention, self.cross_norm, self.index = layer.encoder_attn, layer.encoder_attn_layer_norm, index
+        attention, self.cross_norm, self.index = layer.encoder_attn, deepcopy(layer.encoder_attn_layer_norm), index
         self.cross_query, self.cross_output = join(attention.q_proj), join(attention.out_proj)
         self.cross_key_value = join(attention.k_proj, attention.v_proj)
 
@@ -163,11 +164,13 @@ class Whisper:
         self.tokenizer, self.spectrogram = processor.tokenizer, processor.feature_extractor
         model = load_weights(WhisperForConditionalGeneration, source, dtype)
         self.config, self.device, self.dtype = model.config, model.device, model.dtype
-        self.encoder, self.decoder = model.model.encoder, model.model.decoder
+        encoder, decoder = model.model.encoder, model.model.decoder
         join = partial(_linear, in_int8=self.in_int8)
-        self.encoder_layers = [_EncoderLayer(layer, join) for layer in self.encoder.layers]
-        self.decoder_layers = [_DecoderLayer(layer, join, index) for index, layer in enumerate(self.decoder.layers)]
-        del self.encoder.layers, self.decoder.layers
+        self.encoder_layers = [_EncoderLayer(layer, join) for layer in encoder.layers]
+        self.decoder_layers = [_DecoderLayer(layer, join, index) for index, layer in enumerate(decoder.layers)]
+        del encoder.layers, decoder.layers
+        # Any weight that is not copied would keep the whole file in memory.
+        self.encoder, self.decoder = deepcopy(encoder), deepcopy(decoder)
         self.head = join(model.proj_out)
         depth = len(self.encoder_layers)
         self.merges = {round(share * depth): kept for share, kept in MERGES.items()} if self.in_int8 else {}

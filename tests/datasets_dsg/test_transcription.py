@@ -8,7 +8,7 @@ from transformers import AutoProcessor, WhisperForConditionalGeneration
 from datasets_dsg.recordings import activity, transcription, whisper
 from datasets_dsg.recordings.progress import listening
 from datasets_dsg.recordings.sound import RATE, as_floats, decode, mono
-from datasets_dsg.recordings.transcription import Track, Transcriber, align
+from datasets_dsg.recordings.transcription import Track, Transcriber, Word, align
 from datasets_dsg.runtime.pretrained import find_pretrained
 from datasets_dsg.runtime.store import Store
 from modeling_dsg import DsgError
@@ -87,6 +87,17 @@ def test_the_alignment_is_the_best_of_all_paths():
         assert align(attention) == max(
             ([0, *rest] for rest in combinations_with_replacement(range(7), 3)), key=gathered
         )
+
+
+def test_a_word_at_a_cut_goes_to_the_stretch_in_which_it_was_said():
+    window = transcription._Window(0, np.zeros(0), [(0, RATE // 2), (60 * RATE, 61 * RATE), (90 * RATE, 91 * RATE)])
+    words = [Word(" But", 0, 0.26), Word(" she", 0.26, 0.7), Word(" left?", 1.1, 1.7), Word(" Yes.", 1.9, 2.2)]
+    assert [(word.start, word.end) for word in window.on_the_clock(words)] == [
+        (0, 0.4),
+        (60, 60.2),
+        (60.6, 61),
+        (90.1, 90.9),
+    ]
 
 
 @pytest.mark.parametrize(
