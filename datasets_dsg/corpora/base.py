@@ -161,8 +161,8 @@ class InterviewBuilder(datasets.GeneratorBasedBuilder):
         self.scale, self.notes, self.unread = contents.scale, contents.notes, contents.unread
         self.entries = self._included(contents.entries)
         self.simulated = self._is_simulated()
-        files = (path for entry in self.entries for path in entry.files)
-        if self._extracts("audio", self.options) and not any(map(is_recording, files)):
+        paths = (path for entry in self.entries for path in entry.files)
+        if self._extracts("audio", self.options) and not any(map(is_recording, paths)):
             raise DsgError(f"--audio {self.options.audio} needs recordings, and {self.source} has none. Leave it out.")
         self.transcribes = any(entry.transcribes for entry in self.entries)
 

@@ -78,7 +78,8 @@ def answerer(phrases: Sequence[Phrase]) -> str | None:
 def find_participant(phrases: Sequence[Phrase], options: ReadOptions, path: Path) -> set[str]:
     """The participant's names among a channel's speakers: those that the options or their names say, or who answers."""
     speakers, third = speakers_of(phrases, options), [phrase for phrase in phrases if not phrase.speaker]
-    if len(speakers) == 1 and not (options.participant_only or options.participant_names):
+    is_named = identity(speakers[0].name) in map(identity, options.participant_names)
+    if len(speakers) == 1 and not (options.participant_only or is_named):
         raise unclear(
             f"{path} seems to hold one voice alone. If it is the participant's, pass --participant-only. "
             "If two people sound alike, pass --speakers 2.",

@@ -197,7 +197,7 @@ class Voices:
         return _Grouping(_unit(centres), members)
 
     def _starts(self, count: int) -> Iterator[Floats]:
-        random, count = np.random.default_rng(0), min(count, np.count_nonzero(self.weights))
+        random, count = np.random.default_rng(0), min(count, int(np.count_nonzero(self.weights)))
         for _ in range(RANDOM_STARTS):
             yield random.choice(self.vectors, count, replace=False, p=self.weights / self.weights.sum())
         if count == 2 and len(self.questions):

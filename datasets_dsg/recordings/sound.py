@@ -86,8 +86,8 @@ class _Timeline:
             ) from None
 
     def pieces(self, earliest: float = 0) -> Iterator[Samples]:
-        """Each is (channels, samples). Frames that end before `earliest` are passed over."""
-        wanted = (f for f in self._frames() if not earliest or (f.time or 0) - self.zero >= earliest)
+        """Each is (channels, samples). Frames that start before `earliest` are passed over."""
+        wanted = (frame for frame in self._frames() if not earliest or (frame.time or 0) - self.zero >= earliest)
         # A resampler takes one kind of frame, and a recording can change from mono to stereo.
         for _, frames in groupby(wanted, lambda frame: (frame.format.name, frame.layout.name, frame.rate)):
             resampler = av.AudioResampler("s16p", rate=self.rate)
@@ -96,16 +96,20 @@ class _Timeline:
                 self.position += frame.samples / frame.rate
                 _check_length(self.path, self.position)
                 frame.pts = None
-                yield from (resampled.to_ndarray() for resampled in resampler.resample(frame))
-            yield from (resampled.to_ndarray() for resampled in resampler.resample(None))
+                yield from map(_samples_of, resampler.resample(frame))
+            yield from map(_samples_of, resampler.resample(None))
 
     def _silence_before(self, frame: av.AudioFrame) -> Iterator[Samples]:
-        late = 0 if frame.pts is None else frame.time - self.zero - self.position
+        late = 0 if frame.time is None else frame.time - self.zero - self.position
         if late > JITTER_SECONDS:
             _check_length(self.path, self.position + late)
             self.gaps.append((self.position, late))
             self.position += late
             yield np.zeros((1, round(late * self.rate)), np.int16)
+
+
+def _samples_of(frame: av.AudioFrame) -> Samples:
+    return np.asarray(frame.to_ndarray(), np.int16)
 
 
 def _check_length(path: Path, seconds: float) -> None:
@@ -123,8 +127,7 @@ def decode(path: Path, repairs: list[str]) -> Samples:
             raise DsgError(f"{path} is empty, or damaged throughout. Export it again.")
         repairs += _losses(timeline)
     count = max(map(len, pieces))
-    widened = [p if len(p) == count else np.broadcast_to(mono(p), (count, p.shape[1])) for p in pieces]
-    return np.concatenate(widened, axis=1)
+    return np.concatenate([piece if len(piece) == count else np.tile(mono(piece), (count, 1)) for piece in pieces], 1)
 
 
 def _losses(timeline: _Timeline) -> Iterator[str]:

@@ -223,6 +223,11 @@ def test_the_participant_is_who_answers_where_that_is_plain(said, participant):
             find_participant(phrases(*said), ReadOptions(), Path("a.wav"))
 
 
+def test_naming_a_second_speaker_where_one_voice_is_heard_gives_the_remedy():
+    with pytest.raises(UnclearSpeakers, match=r"one voice alone.*--speakers 2"):
+        find_participant(phrases(OPENING[0]), ReadOptions(participant="Speaker 2"), Path("a.wav"))
+
+
 def test_with_redaction_the_question_gives_times_and_no_words():
     with pytest.raises(UnclearSpeakers, match="Speaker 2 at 00:03") as caught:
         find_participant(phrases(*OPENING), ReadOptions(redact=True), Path("a.wav"))
