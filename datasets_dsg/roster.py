@@ -118,6 +118,12 @@ class Roster:
         self.members[key] = self.present[member.id] = member
         return member
 
+    def has_lost_its_name(self, member: Member) -> bool:
+        """Whether it has left the study, and somebody else's row was then renumbered to its id."""
+        successor = self.present.get(member.id, member)
+        is_numbered = member.id in (member.person, f"{member.person}_{member.visit}")
+        return successor.key != member.key and member.source == successor.source == DATASET and is_numbered
+
     def strike_out(self, keys: Iterable[str]) -> None:
         for key in self.members.keys() & keys:
             self._dismiss(self.members[key])

@@ -183,7 +183,8 @@ class Holdings:
         def is_theirs(member: Member) -> bool:
             if member.is_telling and (member.fingerprint in theirs) != (member.fingerprint in others):
                 return member.fingerprint in theirs
-            return member.person in self.names or (member.id, member.fingerprint) in rows
+            is_named = member.person in self.names and not reports.roster.has_lost_its_name(member)
+            return is_named or (member.id, member.fingerprint) in rows
 
         unlisted = upgrade.unlisted_interviews(reports.path, self.names, reports.roster.members)
         departed = (Member(key, person, key=key, is_present=False) for key, person in unlisted)

@@ -119,6 +119,15 @@ def test_a_withdrawal_stays_with_the_person_and_not_with_the_id(clinic, later, e
     assert clinic.flags == expected and not clinic.holding("marimba") and "withdrew" in printed
 
 
+def test_forgetting_an_id_spares_whoever_had_it_before(clinic):
+    clinic.numbered(ANN, CY, DI)
+    clinic.sign("1")
+    clinic.numbered(CY, DI)
+    clinic.forget("1")
+    clinic.numbered(ANN, CY, DI)
+    assert clinic.flags.keys() == {"1", "3"} and clinic.signed == {"1"}
+
+
 def test_a_withdrawal_covers_later_visits_and_opens_no_unchanged_file(clinic, tmp_path, monkeypatch):
     study = tmp_path / "study"
     for name, text in {"ann/baseline": ANN, "cy/baseline": CY}.items():
