@@ -31,7 +31,6 @@ from datasets_dsg.runtime.store import Store
 
 REFERENCE = "openai/whisper-large-v3-turbo"
 CLIP = 30 * RATE
-# No setting of DSG's was chosen on these.
 CLIPS = {
     "conversations": ["phone.flac", "dev00.flac", "dev01.flac", "trn03.flac"],
     "readers": ["1688-M.opus", "1998-F.opus", "2033-M.opus", "2414-M.opus", "3080-F.opus", "3331-F.opus"],
