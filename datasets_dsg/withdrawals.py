@@ -118,6 +118,8 @@ class Withdrawals:
         known = (earlier for earlier in self.of_dataset if earlier.person == withdrawal.person)
         if not any(set(withdrawal.fingerprints) <= set(earlier.fingerprints) for earlier in known):
             self.of_dataset.append(withdrawal)
+        # Another run of the same source may have just added to the cache's list.
+        self._all = _read(self._paths)
         self._save()
 
     def lift(self, person: str) -> None:
