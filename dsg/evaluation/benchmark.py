@@ -21,7 +21,8 @@ from ..checkpoint import SummarizedDataset
 from ..checkpoint.applicability import FEWEST_PEOPLE
 from ..checkpoint.baselines import ZERO_SHOT_SCALES, zero_shot_scores
 from ..checkpoint.examples import Examples
-from ..checkpoint.prediction import run_model
+from ..checkpoint.linear import fit_shares
+from ..checkpoint.prediction import as_floats
 from ..recipes import RECIPES
 from ..spreadsheet import csv_text
 from ..training.components import check_config, code_digest, load_architecture, network_options
@@ -96,8 +97,7 @@ class Benchmark:
         self.experiment = Experiment(dataset, options, split)
         self.jobs: dict[str, TrainingJob] = {}
         for name in architectures:
-            alone = {} if name == DSG else {"use_blend": False}
-            config = alone | shared | {key: given[key] for key in keywords[name] if key in given}
+            config = shared | {key: given[key] for key in keywords[name] if key in given}
             job = self.experiment.job.varied(architecture=name, config=config | {"stages": ["score"]})
             if self.jobs.setdefault(job.architecture_name, job) is not job:
                 raise DsgError(f"Two architectures are called {job.architecture_name}. Rename a file or a class.")
@@ -135,11 +135,17 @@ class Benchmark:
             for seed in seeds:
                 job = self.jobs[name].varied(seed=seed, **asdict(tuned))
                 test = partial(self._test, job, division, f"{prefix}seed-{seed}/")
-                by_seed.append(self.experiment.kept(out, job, f"test {fold}", test))
+                by_seed.append(self.experiment.kept(out, job, f"estimate {fold}", test))
                 bar.update()
             by_division.append(by_seed)
         estimates, networks = np.concatenate(by_division, 2).swapaxes(0, 1)
-        return Outcome(estimates, choices, networks if self.jobs[name].recipe.architecture.get("use_blend") else None)
+        if name != DSG:
+            return Outcome(networks, choices)
+        return Outcome(estimates, choices, networks if self._is_blended else None)
+
+    @property
+    def _is_blended(self) -> bool:
+        return bool(self.experiment.job.recipe.architecture.get("use_blend"))
 
     def _tune(self, job: TrainingJob, division: Division, prefix: str, out: OutputFolder) -> Tuned:
         """The rate and the epoch at which one network has the least loss on the validation rows."""
@@ -165,11 +171,18 @@ class Benchmark:
             return []
 
     def _test(self, job: TrainingJob, division: Division, label: str, work: Path) -> list[list[float]]:
-        """Every system learns from the validation rows too, once they have chosen its settings."""
+        """The model's estimates, and those of its networks alone. It learns from the validation rows too."""
         examples = division.fitted.with_splits(["train"] * len(division.fitted))
-        model = job.new_fit(examples, self.experiment.curves, work, label).run().model
-        outputs = run_model(model, division.tested.inputs)
-        return [outputs["score"].tolist(), outputs["network_score"].tolist()]
+        fitted = job.new_fit(examples, self.experiment.curves, work, label).run()
+        output = fitted.model.estimate(division.tested.inputs)
+        estimates, networks = as_floats(output["score"]), as_floats(output["network_score"])
+        if not np.isfinite(networks).all():
+            raise DsgError(f"{job.architecture_name} gave no number. It must cope with an input that has no steps.")
+        if self._is_blended:
+            # DSG's score is rescaled out of fold, so every system's is. Dropout alone can throw its spread out.
+            factor, shift = fit_shares(fitted.held_out_networks[:, None], examples.scores)
+            networks = factor * networks + shift
+        return [estimates.tolist(), networks.clip(self.scale.min_score, self.scale.max_score).tolist()]
 
     def _zero_shot(self, division: Division) -> Floats:
         scores = zero_shot_scores(division.tested, division.fitted.scores.mean())
@@ -282,14 +295,18 @@ class Benchmark:
 
     def _method(self) -> str:
         job = self.experiment.job
-        blended = [plain(name) for name, other in self.jobs.items() if other.recipe.architecture.get("use_blend")]
-        ensembles = f", except that {' and '.join(blended)} joined five with a linear model"
+        ensemble = (
+            "Each system averaged a network for each inner fold of people, and was rescaled on those folds. "
+            "Only DSG's row adds the linear model."
+            if self._is_blended
+            else "Each system was one network."
+        )
         return (
             f"Every system had the same splits, inputs and seeds. Each tried {', '.join(map(str, RATE_FACTORS))} times "
             f"its learning rate for up to {counted(job.recipe.epochs, 'epoch')}, "
             "and kept the rate and the epoch with the best CCC on validation rows. Those were the dataset's validation "
             "split, or else a fifth of the training people. It then learnt again from both. Tested rows decided "
-            f"nothing. Each system was one network{ensembles if blended else ''}."
+            f"nothing. {ensemble}"
         )
 
 

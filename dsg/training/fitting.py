@@ -73,6 +73,8 @@ class Fitted:
     # Each row's estimate from a fit without it, and the mean of that fit's labels. NaN where there is none.
     held_out: Floats
     held_out_means: Floats
+    # The same estimates from the networks alone.
+    held_out_networks: Floats
     network_shares: dict[str, float]
     parts: dict[str, Linear]
 
@@ -107,6 +109,7 @@ class Fit:
         )
         self.network_shares = dict.fromkeys(plan.config.stages, 1.0)
         self.parts: dict[str, Linear] = {}
+        self.held_out_networks = np.full(len(examples), np.nan)
 
     def _new_model(self, members: int) -> DsgModel:
         config = copy.deepcopy(self.plan.config)
@@ -141,7 +144,7 @@ class Fit:
         means = np.full(len(self.examples), self.examples.scores[plan.fitted].mean())
         for held in plan.folds:
             means[held] = self.examples.scores[plan.fitted & ~held].mean()
-        return Fitted(self.model, estimates[0], means, self.network_shares, self.parts)
+        return Fitted(self.model, estimates[0], means, self.held_out_networks, self.network_shares, self.parts)
 
     def train_stage(self, stage: str) -> list[float]:
         """Returns the validation curve of the last network that was trained."""
@@ -186,6 +189,7 @@ class Fit:
             inputs = self.rows.inputs.without(set(plan.config.inputs) - set(subset))
             networks.append(as_floats(self._predict(model, "score", replace(self.rows, inputs=inputs), chosen))[:, 0])
             features += [blend_features(self.model, inputs)] if self.model.blend else []
+        self.held_out_networks = networks[0]
         if self.model.blend is None:
             return np.stack(networks)
         blended = (adapt_blend if self.start else fit_blend)(
