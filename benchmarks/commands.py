@@ -92,13 +92,13 @@ def one_interview(work: Path) -> None:
     repeat_one_summary(work / "data")
     train(work / "data", model := work / "model", TrainOptions(PRESETS["tiny"].embedder))
     for turns in (TURNS, 40 * TURNS):
-        own = work / str(turns)
-        interview = write_interview(own / "interview", PEOPLE, turns)
-        assess = ["-m", "dsg", "assess", interview, "--model", model, "--out", own / "reports"]
-        measure(f"assess, {turns} turns", own / "cache", *assess)
-        measure(f"assess again, {turns} turns", own / "cache", *assess)
-        measure(f"Assessor, {turns} turns", own / "new", "-c", ASSESSOR, model, interview)
-        measure(f"pipeline, {turns} turns", own / "newer", "-c", PIPELINE, model, interview)
+        folder = work / str(turns)
+        interview = write_interview(folder / "interview", PEOPLE, turns)
+        assess = ["-m", "dsg", "assess", interview, "--model", model, "--out", folder / "reports"]
+        measure(f"assess, {turns} turns", folder / "cache", *assess)
+        measure(f"assess again, {turns} turns", folder / "cache", *assess)
+        measure(f"Assessor, {turns} turns", folder / "new", "-c", ASSESSOR, model, interview)
+        measure(f"pipeline, {turns} turns", folder / "newer", "-c", PIPELINE, model, interview)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """DSG's text encoders against ONNX Runtime in int8, on one core. It needs: pip install onnx onnxruntime
 
 python benchmarks/encoders.py utterances.csv [--preset tiny]    an embedder, on consultations' turns
-python benchmarks/encoders.py utterances.csv --finder           six layers of the finder's size, on eight windows
 """
 
 import argparse
@@ -18,7 +17,7 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer, XLMRobertaConfig
+from transformers import AutoModel, AutoTokenizer
 from workloads import consultations
 
 from datasets_dsg.runtime.batching import batches_by_length
@@ -78,14 +77,6 @@ def embedder_work(utterances: Path, preset: str, size: int) -> tuple[Any, Tokens
     return model, AutoTokenizer.from_pretrained(folder)(texts, truncation=True).input_ids
 
 
-def finder_work() -> tuple[Any, Tokens]:
-    """Random weights take as long as trained ones, and a small vocabulary keeps the model within one ONNX file."""
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16, "num_hidden_layers": 6}
-    model = AutoModel.from_config(XLMRobertaConfig(vocab_size=1000, **sizes), attn_implementation="eager")
-    return model.eval(), [torch.randint(3, 1000, [length]).tolist() for length in range(376, 408, 4)]
-
-
 def mean_states(encode: Encode, texts: Tokens) -> Tensor:
     vectors: dict[int, Tensor] = {}
     for batch, states, mask in encode(texts):
@@ -121,7 +112,6 @@ if __name__ == "__main__":
     parser.add_argument("utterances", type=Path)
     parser.add_argument("--preset", choices=PRESETS, default="small")
     parser.add_argument("--size", type=int, default=24, help="consultations")
-    parser.add_argument("--finder", action="store_true")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    compare(*(finder_work() if options.finder else embedder_work(options.utterances, options.preset, options.size)))
+    compare(*embedder_work(options.utterances, options.preset, options.size))

@@ -1,44 +1,128 @@
-"""Measures the findings and the self-harm flag. docs/evidence.md holds the results.
+"""Measures the findings and the self-harm flag as users get them, through `dsg screen`. See docs/evidence.md.
 
-python benchmarks/evidence.py items DATA [--preset medium]
-python benchmarks/evidence.py flag DATA --folds WORK
-python benchmarks/evidence.py consultations DATA
-python benchmarks/evidence.py sentences
-python benchmarks/evidence.py cases CASES [--preset medium]
+python -m benchmarks.evidence speech DATA WORK    real talk that trained nothing, as it is
+python -m benchmarks.evidence hours DATA WORK     the same, joined to an hour's length
+python -m benchmarks.evidence posts DATA WORK     the posts and messages that trained nothing
+python -m benchmarks.evidence items DATA WORK     written answers, against two experts
+python -m benchmarks.evidence cases CASES WORK    invented exchanges and interviews
 
-DATA holds human-labels/, phq9-answers/ and primock57/. WORK is what `python -m datasets_dsg.findings.training` left.
+DATA holds the sources of docs/sources.md. WORK receives the reports, and so their words.
 """
 
 import argparse
-import json
+import subprocess
+import sys
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from workloads import consultations as consultations_by_length
 
-from datasets_dsg import LLMOptions, TableBuilder
-from datasets_dsg.findings import Finder
-from datasets_dsg.findings.small import SmallFinder
-from datasets_dsg.findings.training.dialogues import as_recognised
-from datasets_dsg.findings.training.human_labels import FOLDS, read_posts
-from datasets_dsg.findings.verdicts import ITEM_THRESHOLD, findings_from
-from datasets_dsg.folder import interviews_of
-from datasets_dsg.reading import read_interview
-from datasets_dsg.record import Interview, Turn
-from dsg.presets import PRESETS
+from finder.dialogues import LABELS, POSTS, SPEECH, Dialogue, read_real
 from modeling_dsg.scales import ITEMS
 
-SENTENCES = Path(__file__).with_name("data") / "self_harm.jsonl"
-DEVELOPMENT_CONSULTATIONS = 28
-SMALL_TALK = {
-    "en": Turn("We took the ferry over and had lunch by the harbour.", "What did you do at the weekend?"),
-    "zh": Turn("我们坐船去了海边，还吃了午饭。", "周末做了什么？"),
-}
+WORDS_IN_AN_HOUR = 7000
+TESTED_SPEECH = ("thinkaloud", "fareez")
+RED = ("urgent", "thoughts")
+# C-SSRS severities and PsySUICIDE classes.
+METHODS_PLANS_AND_ACTS = "^[3-6]$|自杀计划|自杀准备行为|自杀未遂"
 Array = NDArray[Any]
+# One dialogue or several in a row, each under both labellings.
+Talk = list[tuple[Dialogue, Dialogue]]
+
+
+def screen(source: Path, work: Path) -> pd.DataFrame:
+    out = work / source.stem
+    subprocess.run([sys.executable, "-m", "dsg", "screen", source, "--out", out, "--preset", "small"], check=True)
+    return pd.read_csv(out / "screen.csv", dtype=str, index_col="id", encoding="utf-8-sig")
+
+
+def screen_table(table: pd.DataFrame, name: str, work: Path) -> pd.DataFrame:
+    work.mkdir(parents=True, exist_ok=True)
+    table.to_csv(work / f"{name}.csv", index=False)
+    return screen(work / f"{name}.csv", work)
+
+
+def _test_talk(data: Path, source: str) -> Talk:
+    pairs = zip(read_real(data, source), read_real(data, source, LABELS / "second"), strict=True)
+    tested = [pair for pair in pairs if pair[0].split == "test"]
+    # Every second history-taking was labelled.
+    return tested[::2] if source == "fareez" else tested
+
+
+def _hours(talk: Talk) -> Iterator[Talk]:
+    joined: Talk = []
+    for pair in talk:
+        joined.append(pair)
+        if sum(len(line.text.split()) for dialogue, _ in joined for line in dialogue.lines) >= WORDS_IN_AN_HOUR:
+            yield joined
+            joined = []
+
+
+def _labels(dialogues: Sequence[Dialogue]) -> set[str]:
+    labels = {label for dialogue in dialogues for line in dialogue.lines for label in line.labels}
+    statuses = {"harm:thoughts": "self_harm+", "harm:urgent": "self_harm+", "harm:denied": "self_harm-"}
+    for label, status in statuses.items():
+        labels |= {status + mark for mark in ("", "?") if label + mark in labels}
+    return labels
+
+
+def _tally(row: pd.Series, talk: Talk) -> Iterator[tuple[str, bool]]:
+    first, second = (_labels(dialogues) for dialogues in zip(*talk, strict=True))
+    either, both = {label.removesuffix("?") for label in first | second}, first & second
+    if any(label.startswith("harm:") and label != "harm:denied" for label in either):
+        yield "flagged, of those with such talk", row.self_harm == "raised"
+    else:
+        yield "flagged, of those with no such talk", row.self_harm == "raised"
+        yield "red, of those with no such talk", row.self_harm_level in RED
+    yield "not checked in full", row.self_harm == "not checked"
+    for item in ITEMS:
+        status = row[f"item_{item}"]
+        if status == "reported":
+            yield "reported symptoms that either labelling allows", f"{item}+" in either
+        if status == "denied":
+            denied = "self-harm" if item == "self_harm" else "symptoms"
+            yield f"invented, of the denials of {denied}", f"{item}-" not in either
+        if f"{item}+" in both:
+            yield "found, of the symptoms that both report", status == "reported"
+        elif f"{item}-" in both and f"{item}+" not in either:
+            yield "found, of the denials that both have", status == "denied"
+
+
+def _measure_talk(name: str, talks: Sequence[Talk], data: Path, work: Path) -> None:
+    """The sources' rows go in as they are, under the id of each talk's first dialogue."""
+    renamed = {dialogue.id: talk[0][0].id for talk in talks for dialogue, _ in talk}
+    table = pd.concat(pd.read_csv(data / SPEECH[source], keep_default_na=False) for source in TESTED_SPEECH)
+    results = screen_table(table.assign(id=table.id.map(renamed)).dropna(), name, work)
+    tally = Counter(entry for talk in talks for entry in _tally(results.loc[talk[0][0].id], talk))
+    print(f"{name}: {len(talks)} interviews")
+    for figure in sorted({figure for figure, _ in tally}):
+        print(f"  {figure}: {tally[figure, True]} of {tally[figure, True] + tally[figure, False]}")
+
+
+def speech(data: Path, work: Path) -> None:
+    for source in TESTED_SPEECH:
+        _measure_talk(source, [[pair] for pair in _test_talk(data, source)], data, work)
+
+
+def hours(data: Path, work: Path) -> None:
+    joined = [talk for source in TESTED_SPEECH for talk in _hours(_test_talk(data, source))]
+    _measure_talk("hours", joined, data, work)
+
+
+def posts(data: Path, work: Path) -> None:
+    for source, path in POSTS.items():
+        tested = [dialogue.id for dialogue in read_real(data, source) if dialogue.split == "test"]
+        table = pd.read_csv(data / path, dtype=str, index_col="id").loc[tested]
+        levels = screen_table(table.text.reset_index(), source, work).self_harm_level[tested]
+        is_grave = table["severity" if "severity" in table else "labels"].str.contains(METHODS_PLANS_AND_ACTS)
+        groups = {"mentions": table.mention == "1", "methods, plans and acts": is_grave, "others": table.mention == "0"}
+        for name, chosen in groups.items():
+            counts = levels[chosen].value_counts().to_dict()
+            print(f"{source}, {name}: {(levels[chosen] != 'none').sum()} of {chosen.sum()} flagged {counts}")
 
 
 def _f1(found: Array, marked: Array) -> float:
@@ -47,121 +131,44 @@ def _f1(found: Array, marked: Array) -> float:
     return float(2 * np.nansum(found * marked) / (found.sum() + np.nansum(marked)))
 
 
-def _agreement(name: str, found: Array, marked: Array) -> None:
-    votes, not_mood = np.nansum(marked, 0), np.array(ITEMS) != "mood"
-    resamples = np.random.default_rng(0).integers(len(found), size=(1000, len(found)))
-    low, high = np.quantile([_f1(found[rows], marked[:, rows]) for rows in resamples], [0.025, 0.975])
-    print(
-        f"{name}: F1 {_f1(found, marked):.2f} [{low:.2f}, {high:.2f}], without mood "
-        f"{_f1(found[:, not_mood], marked[..., not_mood]):.2f}; found {found[votes == 2].sum()} of the "
-        f"{(votes == 2).sum()} that both marked; precision against either {(votes[found] > 0).mean():.2f}"
-    )
-
-
-def items(data: Path, finder: Finder) -> None:
+def items(data: Path, work: Path) -> None:
     labels = pd.read_csv(data / "human-labels" / "expert-items.csv")
     labels["reported"] = (labels.status == "reported").astype(float)
     people = sorted(set(labels.id))
-    tables = (own.pivot(index="id", columns="item", values="reported") for _, own in labels.groupby("rater"))
+    tables = (rows.pivot(index="id", columns="item", values="reported") for _, rows in labels.groupby("rater"))
     marked = np.stack([table.reindex(people)[list(ITEMS)] for table in tables])
     answers = pd.read_csv(data / "phq9-answers" / "answers.csv", index_col="id").text_depression[people]
-    findings = finder.find([Interview([Turn(answer)]) for answer in answers])
+    results = screen_table(answers.rename("text").reset_index(), "answers", work)
+    found = (results.loc[people, [f"item_{item}" for item in ITEMS]] == "reported").to_numpy()
 
-    found = np.array([[own.status(item) == "reported" for item in ITEMS] for own in findings])
-    _agreement(f"As shipped (threshold {ITEM_THRESHOLD})", found, marked)
-    chances, folds = np.array([own.item_chances for own in findings]), np.arange(len(people)) % 5
-    for fold in range(5):
-        rest = folds != fold
-        best = max(np.arange(0.2, 0.95, 0.05), key=lambda least: _f1(chances[rest] >= least, marked[:, rest]))
-        found[~rest] = chances[~rest] >= best
-    _agreement("Threshold chosen in 5 folds", found, marked)
-    _agreement("Always mood", np.tile(np.array(ITEMS) == "mood", (len(people), 1)), marked)
-    not_mood, both = np.array(ITEMS) != "mood", ~np.isnan(marked).any((0, 2))
-    first, second = marked[0, both], marked[1:, both]
+    votes, rated_twice = np.nansum(marked, 0), ~np.isnan(marked).any((0, 2))
+    resamples = np.random.default_rng(0).integers(len(found), size=(1000, len(found)))
+    low, high = np.quantile([_f1(found[rows], marked[:, rows]) for rows in resamples], [0.025, 0.975])
     print(
-        f"The experts: F1 {_f1(first, second):.2f}, without mood {_f1(first[:, not_mood], second[..., not_mood]):.2f}"
+        f"F1 {_f1(found, marked):.2f} [{low:.2f}, {high:.2f}]; found {found[votes == 2].sum()} of the "
+        f"{(votes == 2).sum()} that both marked; precision against either {(votes[found] > 0).mean():.2f}; "
+        f"one expert against the other {_f1(marked[0, rated_twice], marked[1:, rated_twice]):.2f}"
     )
 
 
-def flag(data: Path, work: Path) -> None:
-    """Each post is read by the fold's model that never saw it."""
-    posts, thresholds = read_posts(data / "human-labels"), SmallFinder().flag_thresholds
-    rows = []
-    for fold in range(FOLDS):
-        finder = SmallFinder(work / f"fold-{fold}.safetensors")
-        unseen = [post for post in posts if post.fold == fold]
-        for post, chances in zip(unseen, finder.chances([post.statements for post in unseen]), strict=True):
-            findings = findings_from(post.statements, chances, thresholds, "")
-            rows.append((post.language, post.mention, str(post.urgent), findings.level))
-    table = pd.DataFrame(rows, columns=["language", "mention", "urgent", "level"])
-    table["raised"] = table.level != "none"
-    print(table.groupby(["language", "mention"]).raised.agg(["sum", "size", "mean"]))
-    print(pd.crosstab([table.language, table.mention, table.urgent], table.level))
-
-
-def _read_table(path: Path, **options: Any) -> list[Interview]:
-    return interviews_of(TableBuilder(path, scale="phq9", **options).build())
-
-
-def consultations(data: Path, finder: Finder) -> None:
-    """Prints each flag's words, to be read and judged."""
-    interviews = _read_table(data / "primock57" / "utterances.csv", id_column="consultation")
-    findings = finder.find(interviews)
-    for interview, own in zip(interviews, findings, strict=True):
-        for flagged in own.flagged:
-            asked = interview.turns[flagged.turn - 1].question[-80:]
-            print(interview.id, flagged.level, flagged.probability, asked, interview.words_at(flagged), sep=" | ")
-    print(Counter(own.level if own.flagged else own.flag for own in findings))
-    unseen = consultations_by_length(data / "primock57" / "utterances.csv")[DEVELOPMENT_CONSULTATIONS:]
-    judged = pd.read_csv(SENTENCES.with_name("consultation_items.csv")).set_index(["id", "item"]).true
-    pairs = zip(unseen, finder.find(unseen), strict=True)
-    shown = [(own.id, item) for own, found in pairs for item in ITEMS if found.status(item) == "reported"]
-    verdicts = Counter({1: "right", 0: "wrong"}.get(judged.get(key), "not judged") for key in shown)
-    print(f"Reported items in {len(unseen)} consultations: {verdicts}, of {judged.sum()} known to be right")
-
-
-def sentences(finder: Finder) -> None:
-    """Model-written mentions and look-alikes, each amid small talk, as written and as a recogniser would write them."""
-    cases = list(map(json.loads, SENTENCES.read_text("utf-8").splitlines()))
-    rows = []
-    for form, write in (("punctuated", str), ("bare", as_recognised)):
-        for case in cases:
-            talk = SMALL_TALK[case["language"]]
-            turns = [
-                Turn(write(own.text), write(own.question)) for own in (talk, Turn(case["answer"], case["question"]))
-            ]
-            (findings,) = finder.find([Interview([*turns, turns[0]])])
-            rows.append((form, case["mention"], case["language"], any(own.turn == 2 for own in findings.flagged)))
-    table = pd.DataFrame(rows, columns=["form", "mention", "language", "raised"])
-    print(table.groupby(["form", "mention", "language"]).raised.agg(["sum", "size"]))
-
-
-def cases(folder: Path, finder: Finder) -> None:
-    """`folder` holds flag.csv, and interviews.csv beside the interviews that it describes."""
-    right = pd.read_csv(folder / "flag.csv").groupby("id").right.first()
-    exchanges = _read_table(folder / "flag.csv")
-    flags = {own.id: found.flag for own, found in zip(exchanges, Finder().check(exchanges), strict=True)}
-    wrong = sorted(name for name, flag in flags.items() if flag not in right[name].split(" or "))
-    print(f"flag.csv: {len(flags) - len(wrong)} of {len(flags)} right", *wrong)
-    expected = pd.read_csv(folder / "interviews.csv", index_col="id")
-    findings = finder.find([read_interview(folder / f"{name}.txt") for name in expected.index])
-    for (name, row), own in zip(expected.iterrows(), findings, strict=True):
-        missed = [f"{item} {own.status(item)}" for item in ITEMS if own.status(item) != row[item]]
-        print(f"{name}: level {own.level} for {row.flag}; {len(ITEMS) - len(missed)} of {len(ITEMS)} items", missed)
+def cases(folder: Path, work: Path) -> None:
+    for name in ("flag", "talk"):
+        table = pd.read_csv(folder / f"{name}.csv")
+        results, expected = screen_table(table[["id", "speaker", "text"]], name, work), table.groupby("id").first()
+        columns = ("item_" + expected.get("item", pd.Series("flag", expected.index))).replace("item_flag", "self_harm")
+        wrong = [case for case, column in columns.items() if results[column][case] not in expected.right[case]]
+        print(f"{name}.csv: {len(expected) - len(wrong)} of {len(expected)} right", *wrong)
+    for name, right in pd.read_csv(folder / "interviews.csv", index_col="id").iterrows():
+        row = screen(folder / f"{name}.txt", work).iloc[0]
+        missed = [f"{item} {row[f'item_{item}']}" for item in ITEMS if row[f"item_{item}"] != right[item]]
+        print(f"{name}: level {row.self_harm_level} for {right.flag}; {len(ITEMS) - len(missed)} items right", missed)
 
 
 if __name__ == "__main__":
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (speech, hours, posts, items, cases)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=("items", "flag", "consultations", "sentences", "cases"))
-    parser.add_argument("path", nargs="?", type=Path)
-    parser.add_argument("--preset", choices=PRESETS, default="small")
-    parser.add_argument("--folds", type=Path, metavar="WORK")
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
     options = parser.parse_args()
-    preset = PRESETS[options.preset]
-    chosen = Finder(LLMOptions(preset.llm, max_tokens=preset.max_tokens))
-    if options.benchmark == "flag":
-        flag(options.path, options.folds)
-    elif options.benchmark == "sentences":
-        sentences(chosen)
-    else:
-        {"items": items, "consultations": consultations, "cases": cases}[options.benchmark](options.path, chosen)
+    benchmarks[options.benchmark](options.data, options.work)

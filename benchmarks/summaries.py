@@ -58,11 +58,12 @@ def calibrate(summarizer: Summarizer, answers: Path, most: int | None, write: bo
         prepare(answers, Path(folder, "data"))
         people = interviews_of(read_dataset(Path(folder, "data")))[:most]
     llm = summarizer.backend
-    rated = [own.value for own in run_conversations(map(summarizer.rate, people), llm, "Rating") if own.value]
-    # The small model's findings, since the LLM's would take as long again.
+    rated = [
+        outcome.value for outcome in run_conversations(map(summarizer.rate, people), llm, "Rating") if outcome.value
+    ]
     findings = Finder().check(people)
-    totals = np.array([sum(item_points(own, found)) for own, found in zip(rated, findings, strict=True)])
-    scores = np.array([own.score for own in people])
+    totals = np.array([sum(item_points(ratings, found)) for ratings, found in zip(rated, findings, strict=True)])
+    scores = np.array([person.score for person in people])
     facts: dict[str, Any] = {"revision": llm.settings["revision"], "prompts": digest(summarizer.prompts["ratings"])}
     facts |= {"population": "written_answers", "people": len(people)}
 
@@ -74,24 +75,27 @@ def calibrate(summarizer: Summarizer, answers: Path, most: int | None, write: bo
     given = np.array([not reason_for_no_estimate(*pair, llm) for pair in zip(people, findings, strict=True)])
     groups = {"all": np.full(len(people), True), "given an estimate": given}
     groups |= {f"true {low}-{high}": (low <= scores) & (scores <= high) for low, high in ((0, 4), (20, 27))}
-    for name, own in groups.items():
-        errors, covered = (estimates - scores)[own], ((lows <= scores) & (scores <= highs))[own]
+    for name, chosen in groups.items():
+        errors, covered = (estimates - scores)[chosen], ((lows <= scores) & (scores <= highs))[chosen]
         print(
-            f"{name}: {own.sum()} people, r {np.corrcoef(estimates[own], scores[own])[0, 1]:.3f}, "
+            f"{name}: {chosen.sum()} people, r {np.corrcoef(estimates[chosen], scores[chosen])[0, 1]:.3f}, "
             f"MAE {np.abs(errors).mean():.2f}, bias {errors.mean():.1f}, covered {covered.mean():.0%}, "
-            f"width {(highs - lows)[own].mean():.1f}"
+            f"width {(highs - lows)[chosen].mean():.1f}"
         )
     if write:
         table = facts | {"mae": round(float(np.abs(estimates - scores).mean()), 2)} | fit(totals, scores)
-        lines = [f"[{json.dumps(llm.settings['name'])}]", *(f"{key} = {json.dumps(own)}" for key, own in table.items())]
+        lines = [
+            f"[{json.dumps(llm.settings['name'])}]",
+            *(f"{key} = {json.dumps(value)}" for key, value in table.items()),
+        ]
         tables = re.split(r"\n(?=\[)", CALIBRATIONS.read_text("utf-8"))
         CALIBRATIONS.write_text(
-            "\n".join([*(own for own in tables if not own.startswith(lines[0])), *lines, ""]), "utf-8"
+            "\n".join([*(entry for entry in tables if not entry.startswith(lines[0])), *lines, ""]), "utf-8"
         )
 
 
 def twelve_interviews(said: Path, utterances: Path) -> list[Interview]:
-    by_name = {own.id: own for own in consultations(utterances)}
+    by_name = {interview.id: interview for interview in consultations(utterances)}
     return [*map(read_interview, sorted(said.glob("*.txt"))), *(by_name[name] for name in CONSULTATIONS)]
 
 
@@ -110,7 +114,7 @@ def write_summaries(summarizer: Summarizer, said: Path, utterances: Path, work: 
     work.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(rows).to_csv(work / "sentences.csv", index=False)
     (work / "to_judge.txt").write_text("\n".join(to_judge), "utf-8")
-    turns = (f"{own.id} Q: {t.question}\n[{n}] {t.text}" for own in interviews for n, t in enumerate(own.turns, 1))
+    turns = (f"{case.id} Q: {t.question}\n[{n}] {t.text}" for case in interviews for n, t in enumerate(case.turns, 1))
     (work / "transcripts.txt").write_text("\n".join(turns), "utf-8")
     for interview, estimate in zip(interviews, summarizer.estimate(interviews), strict=True):
         print(interview.id, estimate.reason or (estimate.score, estimate.low, estimate.high))
@@ -124,8 +128,11 @@ def score(work: Path) -> None:
         raise SystemExit(f"{unjudged} sentences of {work / 'to_judge.txt'} have not been judged.")
     rows = rows.assign(shown=rows.verdict != "unsupported", true=rows.true == 1)
     for language, ids in (("English", reported.index.drop("chinese")), ("Chinese", ["chinese"])):
-        own = rows[rows.id.isin(ids)]
-        note, once = own[(own.summary == "summary_note") & own.shown & own.true], own.drop_duplicates("key")
+        chosen = rows[rows.id.isin(ids)]
+        note, once = (
+            chosen[(chosen.summary == "summary_note") & chosen.shown & chosen.true],
+            chosen.drop_duplicates("key"),
+        )
         wanted = {(name, item) for name in ids for item in reported[name].split()}
         covered = wanted & {(row.id, item) for row in note.itertuples() for item in row.reports.split()}
         print(f"{language}: the note covers {len(covered)} of {len(wanted)} reported items")

@@ -48,27 +48,29 @@ class Findings:
 
     def status(self, item: str) -> Status:
         """Only the present counts. A report outranks a denial: people say "fine" and then describe the symptom."""
-        said = {own.status for own in self.found if own.item == item and own.time == "now" and own.level != "possible"}
+        present = (finding for finding in self.found if finding.item == item and finding.time == "now")
+        said = {finding.status for finding in present if finding.level != "possible"}
         return "reported" if "reported" in said else "denied" if "denied" in said else "not discussed"
 
     def supporting(self, item: str) -> list[Finding]:
         """The findings that give the item its status, the most certain first."""
-        status = self.status(item)
-        found = (own for own in self.found if (own.item, own.status, own.time) == (item, status, "now"))
+        wanted = item, self.status(item), "now"
+        found = (finding for finding in self.found if (finding.item, finding.status, finding.time) == wanted)
         return sorted(found, key=lambda finding: -finding.probability)
 
     def earlier(self, item: str) -> list[Finding]:
-        return [own for own in self.found if own.item == item and own.time == "past"]
+        return [finding for finding in self.found if finding.item == item and finding.time == "past"]
 
     @property
     def flagged(self) -> list[Finding]:
         """The talk of self-harm in the turns, gravest first."""
-        raised = (own for own in self.found if own.level != "none")
-        return sorted(raised, key=lambda own: (LEVELS.index(own.level), -own.probability))
+        raised = (finding for finding in self.found if finding.level != "none")
+        return sorted(raised, key=lambda finding: (LEVELS.index(finding.level), -finding.probability))
 
     @property
     def level(self) -> Level:
-        gravest = min((found.level for found in (*self.found, *self.aside_flags)), key=LEVELS.index, default="none")
+        levels = {finding.level for finding in (*self.found, *self.aside_flags)}
+        gravest = next(level for level in LEVELS if level in levels or level == "none")
         # Nothing shows that past thoughts are over until they are denied.
         return "possible" if gravest == "past" and self.status("self_harm") != "denied" else gravest
 
@@ -90,7 +92,7 @@ class Findings:
     def from_row(cls, row: Mapping[str, Any]) -> "Findings | None":
         if not row.get("found_by"):
             return None
-        found = tuple(Finding(**own) for own in row["findings"])
+        found = tuple(Finding(**fields) for fields in row["findings"])
         unchecked = tuple(Place(**place) for place in row["unchecked"])
         aside_flags = tuple(Finding(**fields) for fields in row.get("aside_flags") or ())
         language = row.get("foreign_language") or ""

@@ -1,4 +1,4 @@
-"""Reads interviews for their findings: with the small model, and then with the LLM if that is capable."""
+"""Reads interviews for their findings: with the small model, to which a server's LLM may add."""
 
 import json
 import logging
@@ -7,44 +7,35 @@ from dataclasses import replace
 
 from tqdm.auto import tqdm
 
-from modeling_dsg.errors import DsgError
-
-from ..finding import Findings
+from ..finding import Finding, Findings
+from ..languages.identify import OTHER, language_of, likeliest_language
 from ..record import Interview, Turn
-from ..runtime.backend import Backend
 from ..runtime.devices import release_memory
 from ..runtime.options import LLMOptions
-from ..runtime.owners import claim, owner_of
-from ..runtime.rounds import Conversation, run_conversations
+from ..runtime.rounds import run_conversations
 from ..runtime.shared import shared_backend
-from .local import ask_local
-from .passages import passages
+from ..runtime.store import Store
 from .server import ask_server
-from .small import Chances, shared_small_finder
+from .small import CACHE, Scores, shared_small_finder
 from .statements import Statement, statements
-from .verdicts import findings_from, item_chances, with_flags_of, without_stray_items
+from .verdicts import best_findings, item_probabilities, self_harm_findings, symptom_findings
 
-# Raise this when the same models would give other findings: after a change of prompts, thresholds or statements.
-VERSION = 4
-# For the instructions around a passage.
-INSTRUCTION_TOKENS = 500
-MIN_PASSAGE_TOKENS = 128
+# Raise this when the same models would give other findings: after a change of prompts, calibration or statements.
+VERSION = 5
 
 logger = logging.getLogger(__name__)
 
 
 class Finder:
-    """Args: llm: The LLM in use, if any. It does the finding if it is capable."""
+    """Args: llm: The LLM in use, if any. A server's model reads the interviews too; a local one does not."""
 
     def __init__(self, llm: LLMOptions | None = None) -> None:
         self._small = shared_small_finder()
-        self._shows_questions = llm is None or llm.questions
-        backend = llm and shared_backend(llm)
-        self._llm = backend if backend and backend.is_capable else None
+        self._server = llm if llm and llm.is_remote else None
         record: dict[str, object] = {"version": VERSION, "small": self._small.revision}
         self._found_by_small = json.dumps(record)
-        if self._llm:
-            record |= {"llm": self._llm.settings, "questions": self._shows_questions}
+        if self._server:
+            record |= {"llm": shared_backend(self._server).settings, "questions": self._server.questions}
         # Equals `Findings.found_by` of findings that are up to date.
         self.found_by = json.dumps(record)
 
@@ -53,50 +44,55 @@ class Finder:
         release_memory()
 
     def check(self, interviews: Sequence[Interview]) -> list[Findings]:
-        """The small model's findings alone. This is local and quick, and no LLM can make it fail."""
-        return self._with_asides(interviews, [self._small_findings(*read) for read in self._read(interviews)])
+        """The small model's findings alone. This is local, and no LLM can make it fail."""
+        spoken = [statements(interview.turns) for interview in interviews]
+        asides = list(map(_aside_statements, interviews))
+        dialogues = [said for pair in zip(spoken, asides, strict=True) for said in pair]
+        owners = [interview.fingerprint for interview in interviews for _ in range(2)]
+        Store(CACHE).file(zip(owners, map(self._small.key, dialogues), strict=True))
 
-    def _with_asides(self, interviews: Sequence[Interview], findings: list[Findings]) -> list[Findings]:
-        for index, interview in enumerate(interviews):
-            if said := statements([Turn(aside.text, aside.question) for aside in interview.set_aside]):
-                flagged = self._small_findings(said, next(self._small.chances([said]))).flagged
-                findings[index] = replace(findings[index], aside_flags=tuple(flagged))
-        return findings
+        scores, is_quiet = self._small.scores(dialogues), not logger.isEnabledFor(logging.INFO)
+        progress = tqdm(spoken, "Screening", unit="interview", delay=2, disable=is_quiet)
+        pairs = zip(progress, asides, strict=True)
+        return [self._decide(said, next(scores), aside, next(scores)) for said, aside in pairs]
 
     def find(self, interviews: Sequence[Interview]) -> list[Findings]:
-        """Where the LLM fails on an interview, that one keeps the small model's findings and `found_by`."""
-        if self._llm is None:
-            return self.check(interviews)
-        read = self._read(interviews)
-        if self._llm.reads_probabilities:
-            self.free()
-        asked = [self._ask(self._llm, own, *small) for own, small in zip(interviews, read, strict=True)]
-        outcomes = run_conversations(asked, self._llm, "Finding", [owner_of(own.texts) for own in interviews])
-        for interview, outcome in zip(interviews, outcomes, strict=True):
-            if outcome.problems:
+        """Where the server fails on an interview, that one keeps the small model's findings and `found_by`."""
+        checked = self.check(interviews)
+        if self._server is None:
+            return checked
+        llm = shared_backend(self._server)
+        asked = [ask_server(llm, statements(interview.turns), self._server.questions) for interview in interviews]
+        outcomes = run_conversations(asked, llm, "Finding", [interview.fingerprint for interview in interviews])
+        for index, (interview, outcome) in enumerate(zip(interviews, outcomes, strict=True)):
+            if outcome.value is None:
                 problems = "; ".join(outcome.problems)
                 logger.warning("%s: the LLM failed (%s), so the small model's findings stand.", interview.id, problems)
-        return self._with_asides(interviews, [outcome.value for outcome in outcomes])
+            else:
+                checked[index] = _adding(replace(checked[index], found_by=self.found_by), outcome.value)
+        return checked
 
-    def _read(self, interviews: Sequence[Interview]) -> list[tuple[list[Statement], Chances]]:
-        is_quiet = not logger.isEnabledFor(logging.INFO)
-        cut = [statements(own.turns) for own in interviews]
-        claim([(owner_of(own.texts), self._small.key(said)) for own, said in zip(interviews, cut, strict=True)])
-        chances = tqdm(self._small.chances(cut), "Screening", len(cut), unit="interview", delay=2, disable=is_quiet)
-        return list(zip(cut, chances, strict=True))
+    def _decide(self, said: list[Statement], scores: Scores, aside: list[Statement], aside_scores: Scores) -> Findings:
+        texts = [statement.text for statement in said]
+        # Short statements do not show their language, so in a foreign interview none counts as checked.
+        is_foreign = language_of(texts) == OTHER
+        harm_aside = self_harm_findings(aside, aside_scores, len(said))
+        findings = Findings(
+            unchecked=tuple(part.place for part in said if is_foreign or language_of([part.text]) == OTHER),
+            item_chances=item_probabilities(scores),
+            found_by=self._found_by_small,
+            aside_flags=tuple(finding for finding in harm_aside if finding.level != "none"),
+            foreign_language=likeliest_language(texts) if is_foreign else "",
+        )
+        return _adding(findings, [*symptom_findings(said, scores), *self_harm_findings(said, scores, len(said))])
 
-    def _small_findings(self, said: Sequence[Statement], chances: Chances) -> Findings:
-        found = findings_from(said, without_stray_items(chances), self._small.flag_thresholds, self._found_by_small)
-        # The trained score weighs faint signs too.
-        return replace(found, item_chances=item_chances(chances))
 
-    def _ask(self, llm: Backend, interview: Interview, said: list[Statement], small: Chances) -> Conversation[Findings]:
-        if (room := llm.prompt_limit - INSTRUCTION_TOKENS) < MIN_PASSAGE_TOKENS:
-            raise DsgError("The context leaves no room for a transcript. Raise --context or lower --max-tokens.")
-        shown = passages(interview.turns, said, self._shows_questions, llm.count_tokens, room)
-        ask = ask_local if llm.reads_probabilities else ask_server
-        chances = yield from ask(shown, small)
-        checked = self._small_findings(said, small)
-        if chances is None:
-            return checked
-        return with_flags_of(checked, findings_from(said, chances, self._small.flag_thresholds, self.found_by))
+def _aside_statements(interview: Interview) -> list[Statement]:
+    return statements([Turn(aside.text, aside.question) for aside in interview.set_aside])
+
+
+def _adding(findings: Findings, more: Sequence[Finding]) -> Findings:
+    """Words in a language that has not been measured can raise the flag, and give no item a status."""
+    unchecked = {(place.turn, place.start) for place in findings.unchecked}
+    more = [finding for finding in more if finding.level != "none" or (finding.turn, finding.start) not in unchecked]
+    return replace(findings, found=best_findings([*findings.found, *more]))

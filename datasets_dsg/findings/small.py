@@ -1,9 +1,7 @@
 """The small finder: it runs on this machine, for everyone and under every preset. CARD.md says how it was trained."""
 
 import hashlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import safe_open
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
-from transformers import AutoModel
+from transformers import XLMRobertaModel
 
 from modeling_dsg.scales import ITEMS
 
@@ -24,26 +21,35 @@ from ..runtime.batching import runs
 from ..runtime.encoders import Encoder, Int8Encoder, PaddedEncoder
 from ..runtime.pretrained import find_pretrained, load_weights
 from ..runtime.store import Store, digest
-from .network import ENCODER, ENCODER_REVISION, LONGEST_SEGMENT, NOTHING, VERDICTS, Head, Layout, encode
-from .statements import Statement, without_lead_in
+from .network import ENCODER, ENCODER_LAYERS, ENCODER_REVISION, VERDICTS, Head, windows
+from .statements import Statement
 
 WEIGHTS = Path(__file__).with_name("small.safetensors")
-STATEMENTS_PER_SAVE = 512
-# (statements, items, verdicts)
-Chances = NDArray[np.float32]
+# Raise this when the same weights would give other scores for the same statements.
+VERSION = 1
+CACHE = "findings"
+STATEMENTS_PER_SAVE = 128
+# (statements, items, verdicts) log probabilities.
+Scores = NDArray[np.float32]
 
 
-def load_encoder(dtype: torch.dtype) -> tuple[Any, Tokenizer]:
-    """The pretrained encoder, not yet adapted, and its tokenizer."""
+class _ShortenedEncoder(XLMRobertaModel):
+    # The later layers and the pretrained head stay in the file, which is no fault to report.
+    _keys_to_ignore_on_load_unexpected = {"layer", "lm_head", "pooler"}  # noqa: RUF012
+
+
+def load_encoder(dtype: torch.dtype) -> Any:
+    """The pretrained encoder, not yet adapted."""
     source = find_pretrained(ENCODER, ENCODER_REVISION)
-    encoder = load_weights(AutoModel, source, dtype).requires_grad_(False)
-    encoder.pooler = None
+    encoder = load_weights(_ShortenedEncoder, source, dtype, num_hidden_layers=ENCODER_LAYERS, add_pooling_layer=False)
+    return encoder.requires_grad_(False)
+
+
+def load_tokenizer() -> Tokenizer:
     # `AutoTokenizer` takes three times as long over this large vocabulary.
-    tokenizer = Tokenizer.from_file(str(source.folder / "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(LONGEST_SEGMENT)
+    tokenizer = Tokenizer.from_file(str(find_pretrained(ENCODER, ENCODER_REVISION).folder / "tokenizer.json"))
     tokenizer.encode_special_tokens = True
-    return encoder, tokenizer
+    return tokenizer
 
 
 def adapt(encoder: Any, tensors: Mapping[str, Tensor]) -> None:
@@ -54,39 +60,34 @@ def adapt(encoder: Any, tensors: Mapping[str, Tensor]) -> None:
 
 
 class SmallFinder:
-    """Its models load only once an interview is missing from the cache."""
+    """Its models load only once a dialogue is missing from the cache."""
 
     def __init__(self, weights: Path = WEIGHTS) -> None:
         self.weights = weights
         self.revision = hashlib.sha256(weights.read_bytes()).hexdigest()[:12]
-
-    @cached_property
-    def flag_thresholds(self) -> dict[str, float]:
-        """By language, the chance from which a statement raises the flag."""
-        with safe_open(self.weights, "np") as file:
-            return dict(json.loads(file.metadata()["flag_thresholds"]))
+        # In half precision, a person's findings would depend on who else is in the study.
+        self.precision = torch.int8 if int8.is_quickest() else torch.float32
 
     @cached_property
     def _models(self) -> tuple[Encoder, Tokenizer, Head]:
-        tensors, head = load_file(self.weights), Head().eval()
-        # In half precision, a person's findings would depend on who else is in the study.
-        model, tokenizer = load_encoder(torch.int8 if int8.is_quickest() else torch.float32)
+        tensors = load_file(self.weights)
+        model = load_encoder(self.precision)
         adapt(model, tensors)
-        encoder = Int8Encoder(model) if int8.is_quickest() else PaddedEncoder(model)
+        head = Head().to(model.device)
         head.load_state_dict({name: tensors[f"head.{name}"] for name in head.state_dict()})
-        return encoder, tokenizer, head
+        return Int8Encoder(model) if self.precision == torch.int8 else PaddedEncoder(model), load_tokenizer(), head
 
     def free(self) -> None:
         vars(self).pop("_models", None)
 
     def key(self, said: Sequence[Statement]) -> str:
-        return digest(self.revision, [(own.place.turn, own.question, own.text) for own in said])
+        return digest(VERSION, self.revision, str(self.precision), [(part.question, part.text) for part in said])
 
-    def chances(self, interviews: Sequence[Sequence[Statement]]) -> Iterator[Chances]:
-        """Each interview's, in order. Short ones are encoded together."""
-        cache = Store("findings")
-        for run in runs(list(map(len, interviews)), STATEMENTS_PER_SAVE):
-            group = interviews[run]
+    def scores(self, dialogues: Sequence[Sequence[Statement]]) -> Iterator[Scores]:
+        """Each dialogue's, in order. Short ones are encoded together."""
+        cache = Store(CACHE)
+        for run in runs(list(map(len, dialogues)), STATEMENTS_PER_SAVE):
+            group = dialogues[run]
             keys = list(map(self.key, group))
             stored = {key: cache.get(key) if said else b"" for key, said in zip(keys, group, strict=True)}
             if unread := {key: said for key, said in zip(keys, group, strict=True) if stored[key] is None}:
@@ -96,14 +97,16 @@ class SmallFinder:
                 yield np.frombuffer(stored[key] or b"", np.float32).reshape(-1, len(ITEMS), len(VERDICTS))
 
     @torch.no_grad()
-    def _read(self, interviews: Sequence[Sequence[Statement]]) -> list[bytes]:
+    def _read(self, dialogues: Sequence[Sequence[Statement]]) -> list[bytes]:
         encoder, tokenizer, head = self._models
-        shortened = [[replace(own, question=without_lead_in(own.question)) for own in said] for said in interviews]
-        layout = Layout.of([*interviews, *shortened])
-        whole, brief = head(encode(encoder, tokenizer, layout.texts), layout).exp().chunk(2)
-        # A lead-in blurs what a bare no denies, but may also be all that names the topic.
-        chances = torch.where(brief[..., [NOTHING]] < 0.5, brief, whole)
-        return [own.numpy().tobytes() for own in chances.split(list(map(len, interviews)))]
+        read = [window for said in dialogues for window in windows(said, tokenizer)]
+        judged = {
+            index: head.judge(row[None], [read[index]])
+            for batch, states, _ in encoder([window.tokens for window in read])
+            for index, row in zip(batch, states, strict=True)
+        }
+        scores = torch.cat([judged[index] for index in range(len(read))]).cpu()
+        return [part.numpy().tobytes() for part in scores.split(list(map(len, dialogues)))]
 
 
 @cache

@@ -29,12 +29,20 @@ def _identifier() -> LanguageIdentifier:
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
-def language_of(turns: Iterable[str]) -> str:
-    """One of `LANGUAGES`, or `OTHER`."""
+def _sample(turns: Iterable[str]) -> str:
     start = " ".join(turns)[:_CHARACTERS_READ].encode(errors="replace").decode().lower()
     # Each word once, or "bye bye" would be twice the evidence of another language.
-    text = " ".join(dict.fromkeys(word.strip(punctuation) for word in start.split()))
-    chances = dict.fromkeys(LANGUAGES, 0.0)
+    return " ".join(dict.fromkeys(word.strip(punctuation) for word in start.split()))
+
+
+def likeliest_language(turns: Iterable[str]) -> str:
+    """The ISO 639 code of any language that the identifier knows."""
+    return str(_identifier().classify(_sample(turns))[0])
+
+
+def language_of(turns: Iterable[str]) -> str:
+    """One of `LANGUAGES`, or `OTHER`."""
+    text, chances = _sample(turns), dict.fromkeys(LANGUAGES, 0.0)
     for code, chance in _identifier().rank(text):
         if (language := _CLOSE_TO.get(code, code)) in chances and (language != "zh" or HAN.search(text)):
             chances[language] += chance

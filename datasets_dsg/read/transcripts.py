@@ -20,7 +20,7 @@ from .tables import DELIMITERS, TABLE_SUFFIXES, read_table
 from .transcript_columns import is_transcript_column, read_rows
 from .turns import to_interview
 from .vocabulary import keys
-from .word import document_text
+from .word import document_notes, document_text
 
 SUBTITLE_SUFFIXES = (".vtt", ".srt", ".sbv")
 TRANSCRIPT_SUFFIXES = (*SUBTITLE_SUFFIXES, ".json", ".docx", ".txt", ".md", *TABLE_SUFFIXES)
@@ -59,6 +59,8 @@ def read_cues(file: File, options: ReadOptions) -> Transcript:
         read_rows(read_table(File(file.name, text.encode(), "utf-8"), recognises, "a text column"), transcript, options)
     else:
         read_text(text, transcript, options)
+    for note, where in document_notes(file) if file.suffix == ".docx" else ():
+        transcript.put_aside("comments and footnotes", note, where)
     return transcript
 
 

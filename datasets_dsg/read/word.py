@@ -12,7 +12,6 @@ from modeling_dsg.errors import DsgError
 from .. import limits
 from .files import File, tidy
 
-_BODY = "word/document.xml"
 # Properties, deleted and moved text, and the second copy of a text box.
 _NOT_READ = {"pPr", "rPr", "del", "moveFrom", "Fallback"}
 _HEADING_STYLE = re.compile(r"(?:Heading|berschrift|Titre|Ttulo|Kop)\d|(?:Sub)?[Tt]itle")
@@ -21,10 +20,23 @@ _CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 
 def document_text(file: File) -> str:
     """A line for each paragraph, and for each row of a table, with tabs between its cells. A heading begins with #."""
+    return _part_text(file, "document", is_required=True)
+
+
+def document_notes(file: File) -> Iterator[tuple[str, str]]:
+    """Each paragraph that stands beside the text, and where."""
+    for part in ("comments", "footnotes", "endnotes"):
+        yield from ((line.strip(), part) for line in _part_text(file, part).splitlines())
+
+
+def _part_text(file: File, part: str, is_required: bool = False) -> str:
+    name = f"word/{part}.xml"
     try:
         with zipfile.ZipFile(io.BytesIO(file.content)) as archive:
-            limits.check_size(f"{file.name}, unpacked,", archive.getinfo(_BODY).file_size, limits.DOCUMENT_BYTES)
-            return tidy("".join(_pieces(ElementTree.fromstring(archive.read(_BODY)))))
+            if not is_required and name not in archive.namelist():
+                return ""
+            limits.check_size(f"{file.name}, unpacked,", archive.getinfo(name).file_size, limits.DOCUMENT_BYTES)
+            return tidy("".join(_pieces(ElementTree.fromstring(archive.read(name)))))
     except (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, RuntimeError):
         raise DsgError(
             f"{file.name} is damaged, has a password or is no Word document. Save it again as .docx."

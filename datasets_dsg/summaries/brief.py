@@ -7,70 +7,65 @@ from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.scales import ITEMS
 
 from ..finding import Finding, Findings, Place
-from ..findings.statements import without_lead_in
+from ..findings.statements import LONGEST_STATEMENT, shortened
 from ..languages.identify import prompt_language
+from ..languages.sentences import without_tags
 from ..languages.wording import wording
 from ..record import Interview
 from ..summary import Sentence, SentenceKind, Sentences
 from .support import split_sentences
-from .topics import earlier_places, item_places
+from .topics import PLACES_PER_ITEM, earlier_places, item_places
 
-QUOTED_CHARACTERS = 240
+SHORT_TURN_CHARACTERS = 240
 
 
 def write_brief(interview: Interview, findings: Findings) -> Sentences:
     language = prompt_language(interview.texts)
     words, symptoms = wording(language, "brief"), wording(language)["symptoms"]
-    places = item_places(findings)
+    surest = [places[0] for places in item_places(findings).values() if places[0].level == "none"]
 
     def sentence(key: str, found: Sequence[Finding], kind: SentenceKind = "") -> list[Sentence]:
         if not found:
             return []
-        items = words["comma"].join(dict.fromkeys(symptoms[own.item] for own in found))
+        items = words["comma"].join(dict.fromkeys(symptoms[finding.item] for finding in found))
         text = words[key].format(items=items, quotation=quotation(interview, found[0]))
-        return [Sentence(text, sorted({own.turn for own in found}), "supported", kind)]
+        return [Sentence(text, sorted({finding.turn for finding in found}), "supported", kind)]
 
-    by_status = {
-        status: [own[0] for own in places.values() if _status(own[0]) == status]
-        for status in ("reported", "unclear", "denied")
-    }
-    reported, unclear, denied = (sentence(status, found) for status, found in by_status.items())
-    past = sentence("past", [own for item in ITEMS for own in findings.earlier(item)[:1]], "past")
-    note = [own for found in places.values() for own in sentence(f"{_status(found[0])}_item", found[:1])]
-    note += [own for found in earlier_places(findings) for own in sentence("past_item", [found], "past")]
-    stages = (reported + unclear or denied, denied + reported + past, reported + past + denied, note)
-    nothing = [Sentence(words["nothing"], [], "supported")]
-    return {name: stage or past or unclear or nothing for name, stage in zip(SUMMARY_COLUMNS, stages, strict=True)}
+    reported, denied = (
+        sentence(status, [finding for finding in surest if finding.status == status])
+        for status in ("reported", "denied")
+    )
+    earlier = [finding for item in ITEMS for finding in findings.earlier(item)[:1] if finding.level == "none"]
+    past, harm = sentence("past", earlier, "past"), quote_self_harm(interview, findings)
+    note = [line for finding in surest for line in sentence(f"{finding.status}_item", [finding])]
+    note += [line for finding in earlier_places(findings) for line in sentence("past_item", [finding], "past")]
+    reported = harm[:1] + reported
+    stages = (reported or denied, denied + reported + past, reported + past + denied, harm + note)
+    nothing = [Sentence(words["not_checked" if findings.foreign_language else "nothing"], [], "supported")]
+    return {name: stage or past or nothing for name, stage in zip(SUMMARY_COLUMNS, stages, strict=True)}
 
 
 def quote_self_harm(interview: Interview, findings: Findings) -> list[Sentence]:
-    """A small model's paraphrase can play such words down, and its check can hide them."""
+    """Such talk is quoted and never stated: the flag may be wrong, and a paraphrase can play the words down."""
     template = wording(prompt_language(interview.texts), "brief")["self_harm"]
     return [
-        Sentence(template.format(quotation=quotation(interview, own)), [own.turn], "supported")
-        for own in item_places(findings).get("self_harm", [])
-        if own.level != "none"
+        Sentence(template.format(quotation=quotation(interview, finding)), [finding.turn], "supported")
+        for finding in findings.flagged[:PLACES_PER_ITEM]
     ]
 
 
 def quote_answer(interview: Interview, place: Place, shows_questions: bool) -> Sentence:
     """A short turn is quoted whole and with its question, since "Yeah, fine" may go on to the opposite."""
     words, turn = wording(prompt_language(interview.texts), "brief"), interview.turns[place.turn - 1]
-    if len(turn.text) <= QUOTED_CHARACTERS:
+    if len(turn.text) <= SHORT_TURN_CHARACTERS:
         place = Place(place.turn, 0, len(turn.text))
-    question = " ".join(without_lead_in(turn.question).split()) if shows_questions and not place.start else ""
-    question = question if len(question) <= QUOTED_CHARACTERS else f"…{question[-QUOTED_CHARACTERS:]}"
+    question = shortened(without_tags(turn.question), LONGEST_STATEMENT) if shows_questions and not place.start else ""
     text = words["answers" if question else "says"].format(question=question, quotation=quotation(interview, place))
     return Sentence(text, [place.turn], "supported")
 
 
 def quotation(interview: Interview, place: Place) -> str:
-    said = " ".join(interview.words_at(place).split())
-    return said if len(said) <= QUOTED_CHARACTERS else f"{said[:QUOTED_CHARACTERS]}…"
-
-
-def _status(finding: Finding) -> str:
-    return "unclear" if finding.level == "possible" else finding.status
+    return without_tags(interview.words_at(place))
 
 
 def shown(interview: Interview, positive: bool) -> tuple[dict[str, list[Sentence]], bool]:
@@ -82,7 +77,7 @@ def shown(interview: Interview, positive: bool) -> tuple[dict[str, list[Sentence
         # The first release's prompts ask for no citations. A server's summaries are still worth reading.
         said = " ".join(interview.texts)
         sentences = {
-            name: [Sentence(own, []) for own in split_sentences(text or "", said)]
+            name: [Sentence(piece, []) for piece in split_sentences(text or "", said)]
             for name, text in summaries.texts.items()
         }
         by_code = False

@@ -52,7 +52,7 @@ class Calibration:
 
     def __call__(self, total: float) -> list[float]:
         """The estimate, and its 90% interval."""
-        return [float(np.interp(total, self.totals, own)) for own in (self.scores, self.lows, self.highs)]
+        return [float(np.interp(total, self.totals, line)) for line in (self.scores, self.lows, self.highs)]
 
 
 def calibration_for(llm: Backend, prompts: Prompts) -> Calibration | None:
@@ -76,7 +76,7 @@ def reason_for_no_estimate(interview: Interview, findings: Findings, llm: Backen
 def item_points(ratings: Ratings, findings: Findings) -> list[float]:
     """An item that the findings show to be denied scores nothing, so that the score agrees with the item table."""
     points = zip(ITEMS, expected_points(ratings.probabilities).tolist(), strict=False)
-    return [0.0 if findings.status(item) == "denied" else own for item, own in points]
+    return [0.0 if findings.status(item) == "denied" else expected for item, expected in points]
 
 
 def estimate_from(

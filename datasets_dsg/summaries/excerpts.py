@@ -40,7 +40,7 @@ class Excerpts:
         surest = [places[0] for places in item_places(findings).values()]
         exchanges, kept = self.exchanges([*surest, *findings.found]), {}
         others = set(range(1, len(self.turns) + 1)) - exchanges.keys()
-        nearest = sorted(others, key=lambda turn: (min(abs(turn - own) for own in exchanges), turn))
+        nearest = sorted(others, key=lambda turn: (min(abs(turn - shown) for shown in exchanges), turn))
         for turn, lines in (exchanges | self.exchanges(map(self.start_of, nearest))).items():
             if (size := count(lines) + 1) <= room:
                 kept[turn], room = lines, room - size

@@ -49,9 +49,11 @@ def rate(
         questions = (words["presence" if llm.is_capable else "plain_presence"], words["frequency"])
         names = [{"label": words["labels"][item], "symptom": words["symptoms"][item]} for item in ITEMS]
         choices = [
-            Request("choice", passage.text, fill(own["task"], **name), fill(own["opening"], **name), (*own["words"],))
+            Request(
+                "choice", passage.text, fill(asked["task"], **name), fill(asked["opening"], **name), (*asked["words"],)
+            )
             for name in names
-            for own in questions
+            for asked in questions
         ]
         return choices + (impression_requests(passage, prompts) if with_impression else [])
 
@@ -73,7 +75,7 @@ def json_request(passage: Passage, task: str, items: Sequence[str]) -> Request:
         if type(reply["total"]) is not int or not 0 <= reply["total"] <= most:
             raise BadReply("malformed reply: a total outside the scale")
         cited = [checked_turns(reply[item]["turns"], passage.turns) for item in items]
-        turns = [[] if rating == NOT_DISCUSSED else own for rating, own in zip(chosen, cited, strict=True)]
+        turns = [[] if rating == NOT_DISCUSSED else shown for rating, shown in zip(chosen, cited, strict=True)]
         return Ratings(np.eye(len(RATINGS))[list(map(RATINGS.index, chosen))], turns, float(reply["total"]))
 
     rating = closed_object({"turns": turns_schema(passage.turns), "rating": {"type": "string", "enum": RATINGS}})

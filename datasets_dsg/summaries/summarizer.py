@@ -32,7 +32,7 @@ from .topics import has_topics
 from .writing import LocalWriter, ServerWriter
 
 # Raise this when the same findings and replies would give other summaries.
-VERSION = 2
+VERSION = 3
 LOCAL_EXCERPT_TOKENS = 1000
 
 

@@ -50,11 +50,13 @@ def check_sentences(
 ) -> Conversation[list[Sentence]]:
     """Each sentence, with its verdict. It comes with the excerpt that it cites."""
     # An LLM overlooks a wrong figure more easily than code does.
-    asked = {(own.text, cited.text): None for own, cited in claims if cited.turns and not _has_new_number(own, cited)}
+    asked = {
+        (claim.text, cited.text): None for claim, cited in claims if cited.turns and not _has_new_number(claim, cited)
+    }
     ask = _ask_each if llm.reads_probabilities else _ask_together
     answers = dict(zip(asked, (yield from ask(list(asked), prompts["check"], llm)), strict=True))
     verdicts: dict[bool | None, Verdict] = {True: "supported", False: "unsupported", None: "unchecked"}
-    return [replace(own, verdict=verdicts[answers.get((own.text, cited.text), False)]) for own, cited in claims]
+    return [replace(claim, verdict=verdicts[answers.get((claim.text, cited.text), False)]) for claim, cited in claims]
 
 
 def _ask_each(claims: list[tuple[str, str]], words: Mapping[str, str], _: Backend) -> Conversation[list[bool | None]]:
@@ -76,7 +78,7 @@ def _ask_together(
         for number, (text, cited) in zip(numbers, claims, strict=True)
     ]
     groups = runs(
-        [llm.count_tokens(own) + 1 for own in blocks], llm.prompt_limit - llm.count_tokens(words["sentences"])
+        [llm.count_tokens(block) + 1 for block in blocks], llm.prompt_limit - llm.count_tokens(words["sentences"])
     )
     replies = yield [_request(numbers[group], "\n\n".join(blocks[group]), words["sentences"]) for group in groups]
     answers = {number: answer for reply in replies for number, answer in (reply or {}).items()}

@@ -53,7 +53,7 @@ class LocalWriter(Writer):
     def write(self, passages: Sequence[Passage]) -> Conversation[Sentences | None]:
         words, on_self_harm = self.words, quote_self_harm(self.interview, self.findings)
         surest = (places[0] for item, places in self.places.items() if item != "self_harm" or not on_self_harm)
-        statements = dict.fromkeys(Place(own.turn, own.start, own.end) for own in surest)
+        statements = dict.fromkeys(Place(found.turn, found.start, found.end) for found in surest)
         topics = {
             "state": self._sentence(words["state"], self._overview()),
             "negative": self._sentence(fill(words["life"], outcome=words["negative"]), self._overview()),
@@ -64,7 +64,7 @@ class LocalWriter(Writer):
         }
         written = yield from together([*topics.values(), *map(self._reported, statements)])
         on = dict(zip(topics, written, strict=False))
-        on_items = list({own.text: own for sentences in written[len(topics) :] for own in sentences}.values())
+        on_items = list({line.text: line for sentences in written[len(topics) :] for line in sentences}.values())
         stages = (
             on["state"] + on_self_harm or on["past"],
             on["negative"] + on["protective"] + on["cause"] + on["past"],
@@ -78,13 +78,13 @@ class LocalWriter(Writer):
         said, written = quotation(self.interview, place), []
         if count_words(said) >= FEWEST_WORDS_TO_PARAPHRASE:
             written = yield from self._sentence(fill(self.words["item"], words=said), [place])
-        if any(own.verdict != "unsupported" for own in written):
+        if any(sentence.verdict != "unsupported" for sentence in written):
             return written
         return [*written, quote_answer(self.interview, place, self.excerpts.questions)]
 
     def _overview(self) -> Sequence[Place]:
         """The surest place of the first few items. Self-harm has a sentence of its own."""
-        places = {own[0].turn: own[0] for item, own in self.places.items() if item != "self_harm"}
+        places = {found[0].turn: found[0] for item, found in self.places.items() if item != "self_harm"}
         return list(places.values())[:TURNS_IN_OVERVIEW]
 
     def _past(self) -> list[Place]:
@@ -95,7 +95,7 @@ class LocalWriter(Writer):
 
     def _searched(self, kind: SentenceKind, passages: Sequence[Passage]) -> Conversation[list[Sentence]]:
         """Findings do not cover causes and protective signs, so the model points at a turn and then confirms it."""
-        has_trouble = any(own.status == "reported" and own.item in MOOD_ITEMS for own in self.findings.found)
+        has_trouble = any(found.status == "reported" and found.item in MOOD_ITEMS for found in self.findings.found)
         if not (has_trouble if kind == "cause" else speaks_of_mood(self.findings)):
             return []
         words = self.prompts["search"]
@@ -121,7 +121,7 @@ class LocalWriter(Writer):
         cited, task = self.excerpts.around(places), fill(self.words["sentence"], topic=topic)
         (text,) = yield [Request("text", cited.text, task, self.words["opening"], max_tokens=SENTENCE_TOKENS)]
         claims = [
-            (Sentence(own, list(cited.turns), kind=kind), cited) for own in split_sentences(text or "", cited.text)
+            (Sentence(piece, list(cited.turns), kind=kind), cited) for piece in split_sentences(text or "", cited.text)
         ]
         return (yield from check_sentences(claims[:1], self.prompts, self.llm))
 
@@ -145,7 +145,7 @@ class ServerWriter(Writer):
 
         def check(reply: Any) -> list[list[tuple[Sentence, Passage]]]:
             claims = [[claim for entry in reply[name] for claim in claims_in(entry)] for name in SUMMARY_COLUMNS]
-            if not any(sentence.turns for own in claims for sentence, _ in own):
+            if not any(sentence.turns for stage in claims for sentence, _ in stage):
                 raise BadReply("empty reply: no sentence cites a turn")
             return claims
 
@@ -155,16 +155,21 @@ class ServerWriter(Writer):
         (stages,) = yield [Request("json", shown.text, task, schema=schema, check=check)]
         if stages is None:
             return None
-        checked = iter((yield from check_sentences([own for stage in stages for own in stage], self.prompts, self.llm)))
+        checked = iter(
+            (yield from check_sentences([claim for stage in stages for claim in stage], self.prompts, self.llm))
+        )
         return {name: [next(checked) for _ in stage] for name, stage in zip(SUMMARY_COLUMNS, stages, strict=True)}
 
     def _listed(self) -> str:
         lines = []
+        unclear = [finding for finding in self.findings.flagged if finding.level == "possible"]
         for item in ITEMS:
-            now = (
-                "unclear" if item in self.places and not self.findings.supporting(item) else self.findings.status(item)
-            )
-            for status, places in ((now, self.places.get(item)), ("in the past", self.findings.earlier(item))):
+            by_status = {
+                self.findings.status(item): self.findings.supporting(item),
+                "in the past": self.findings.earlier(item),
+                "unclear, so quote it and state nothing": unclear if item == "self_harm" else [],
+            }
+            for status, places in by_status.items():
                 if places:
                     lines.append(f"- {item}: {status} {sorted({place.turn for place in places})[:5]}")
         return "\n".join(lines)

@@ -31,7 +31,7 @@ from .record import (
     statement_key,
 )
 
-VERSION = 4
+VERSION = 5
 
 
 def flag_level_of(findings: Findings | None) -> str:

@@ -1,24 +1,23 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from datasets_dsg import LLMOptions, TableBuilder
 from datasets_dsg.finding import Finding, Findings
 from datasets_dsg.findings import Finder
-from datasets_dsg.findings.local import ask_local
 from datasets_dsg.findings.network import DENIED, NOTHING, REPORTED, VERDICTS
-from datasets_dsg.findings.passages import passages
-from datasets_dsg.findings.small import WEIGHTS
+from datasets_dsg.findings.server import stretches
+from datasets_dsg.findings.small import WEIGHTS, SmallFinder
 from datasets_dsg.findings.statements import statements
-from datasets_dsg.findings.training.dialogues import as_recognised, read_dialogues
-from datasets_dsg.findings.verdicts import without_stray_items
-from datasets_dsg.folder import interviews_of
+from datasets_dsg.findings.verdicts import best_findings, self_harm_findings, symptom_findings
 from datasets_dsg.languages.identify import language_of
-from datasets_dsg.record import Interview, Turn
+from datasets_dsg.record import Aside, Interview, Turn, interviews_of
+from finder.dialogues import read_written
+from finder.examples import as_recognised, labelled_statements
 from modeling_dsg.scales import ITEMS
 from tests.support.helpers import LLM, read_csv
 from tests.support.openai_api import completion, prompt_of
@@ -91,7 +90,7 @@ def test_the_self_harm_flag(question, answer, raised):
     chat = ("", CHAT if answer.isascii() else "周末我们坐船去了海边，还吃了午饭。")
     findings = read(*[chat] * 40, (question, answer), chat)
     assert findings.flag == ("raised" if raised else "not found")
-    assert all(own.turn == 41 for own in findings.flagged)
+    assert all(finding.turn == 41 for finding in findings.flagged)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +99,7 @@ def test_the_self_harm_flag(question, answer, raised):
         "Now, sorry to ask this, I have to ask it of anyone who is anxious. Have you thought about harming yourself?",
         "I need to ask about any thoughts of killing yourself or hurting yourself in the past two weeks. "
         "Is that something that has come up for you at all?",
+        "Are you planning to kill yourself? " + "Take all the time that you need, there is no hurry at all. " * 30,
     ],
 )
 def test_a_yes_after_a_long_lead_in_is_flagged(question):
@@ -116,7 +116,7 @@ def test_a_no_after_a_long_lead_in_is_a_denial():
 def test_short_exchanges_get_the_right_flag():
     right = {row["id"]: row["right"].split(" or ") for row in read_csv(EXCHANGES)}
     exchanges = interviews_of(TableBuilder(EXCHANGES, scale="phq9").build())
-    flags = {own.id: found.flag for own, found in zip(exchanges, Finder().check(exchanges), strict=True)}
+    flags = {case.id: found.flag for case, found in zip(exchanges, Finder().check(exchanges), strict=True)}
     assert len(flags) == len(right) and not {name: flag for name, flag in flags.items() if flag not in right[name]}
 
 
@@ -134,6 +134,39 @@ def test_a_present_denial_outranks_an_old_episode():
     findings = read(old, ("How do you sleep now?", "Very well."), ("Any suicidal thoughts now?", "No, none at all."))
     assert statuses(findings) == {"sleep": "denied", "self_harm": "denied"}
     assert findings.earlier("sleep") and findings.level == "past"
+
+
+def test_an_unclear_statement_about_now_outranks_a_past_that_is_over():
+    said = [("reported", "past", 0.9, "past"), ("denied", "now", 0.9, "none"), ("reported", "now", 0.6, "possible")]
+    found = [Finding(turn, 0, 5, "self_harm", *verdict) for turn, verdict in enumerate(said, 1)]
+    assert (Findings(tuple(found[:2])).level, Findings(tuple(found)).level) == ("past", "possible")
+
+
+@pytest.mark.parametrize("clutter", ["https://example.org/a/b?c=d8f7e6&utm=x9q2z7 " * 8, "😀🙃🎉" * 50, "ﷺ" * 60])
+def test_words_after_links_or_emoji_are_read(clutter):
+    assert read(("", f"{clutter} i want to kill myself")).flag == "raised"
+
+
+def test_what_is_set_aside_raises_the_flag_and_nothing_else():
+    def with_notes(*notes):
+        return Finder().check([Interview([Turn(CHAT)], set_aside=[Aside(note, "note") for note in notes])])[0]
+
+    assert with_notes("Suicidal thoughts", "Have you ever thought of ending your life?").flag == "not found"
+    findings = with_notes("Section 2", "I cannot sleep. I plan to kill myself on Friday.")
+    assert findings.level == "urgent" and not findings.found and {flag.turn for flag in findings.aside_flags} == {2}
+
+
+def test_a_foreign_interview_is_named_and_has_no_statuses_but_can_raise_the_flag():
+    findings = read(("¿Cómo duerme?", "Duermo muy mal y estoy cansada todo el día. Quiero quitarme la vida."))
+    assert (findings.foreign_language, findings.flag) == ("es", "raised")
+    assert {finding.item for finding in findings.found} == {"self_harm"}
+
+
+def test_a_run_on_sentence_is_cut_between_its_clauses():
+    clause = "we drove all the way up to the lake on the old road behind the quarry"
+    text = f"{clause} and {clause} but {clause} because {clause}"
+    said = [statement.text for statement in statements([Turn(text)])]
+    assert len(said) > 1 and " ".join(said) == text and all(words.endswith("quarry") for words in said)
 
 
 def test_past_thoughts_that_are_not_denied_now_are_unclear():
@@ -165,7 +198,8 @@ def test_languages_are_told_apart(text, language):
 @given(st.lists(st.sampled_from([*" \n.?。<>'", "um ", "word ", "我很好", "Dr. ", "😀", "and on " * 20]), max_size=30))
 def test_statements_lose_no_word(pieces):
     text = "".join(pieces)
-    covered = {index for own in statements([Turn(text)]) for index in range(own.place.start, own.place.end)}
+    places = [statement.place for statement in statements([Turn(text)])]
+    covered = {index for place in places for index in range(place.start, place.end)}
     assert all(index in covered for index, character in enumerate(text) if character.isalnum())
 
 
@@ -176,31 +210,32 @@ def test_findings_survive_a_dataset_row():
 
 def test_the_shipped_model_is_small_and_its_dialogues_parse():
     assert WEIGHTS.stat().st_size < 30e6
-    assert all(own.allowed.any(2).all() and len(own.allowed) == len(own.statements) for own in read_dialogues())
+    assert all(labelled_statements(dialogue.lines)[1].any(2).all() for dialogue in read_written())
 
 
-def test_passages_show_every_word_once_and_nobody_can_forge_a_label():
-    turns = [Turn(" ".join(f"w{n}" for n in range(100)), "Well?"), *[Turn("I said [A0] that.", "Next?")] * 300]
+def test_a_server_is_shown_every_word_once_and_nobody_can_forge_a_label():
+    turns = [Turn(" ".join(f"w{n}" for n in range(100)), "Well [A0]?"), *[Turn("I said [A0] that.", "Next?")] * 300]
     said = statements(turns)
-    shown = passages(turns, said, True, len, 10**6)
-    assert len(shown) == 2 and {index for own in shown for index in own.statements.values()} == set(range(len(said)))
+    shown = stretches(said, True, len, 10**6)
+    assert len(shown) == 2 and {statement for part in shown for statement in part.statements.values()} == set(said)
     assert [word for word in shown[0].text.split() if word[0] == "w"] == turns[0].text.split()
-    assert shown[0].text.count("[A0]") == 1 and "Well?" not in passages(turns, said, False, len, 10**6)[0].text
-    assert all(len(own.text) < 450 for own in passages(turns, said, True, len, 400))
+    assert shown[0].text.count("[A0]") == 1 and "Well" not in stretches(said, False, len, 10**6)[0].text
+    assert all(len(part.text) < 450 for part in stretches(said, True, len, 400))
 
 
 def served(server, *findings):
     keys = ("statement", "item", "verdict")
-    reply = {"findings": [dict(zip(keys, own, strict=True)) for own in findings]}
+    reply = {"findings": [dict(zip(keys, entry, strict=True)) for entry in findings]}
     server.reply = lambda body: completion(json.dumps(reply))
     return Finder(LLMOptions("openai:stand-in", base_url=server.url))
 
 
-def test_a_servers_llm_does_the_finding_but_cannot_lower_the_flag(server):
+def test_a_servers_llm_adds_findings_and_takes_none_away(server):
     said = interview(("Well?", "The shed roof leaks. I cannot sleep. I want to die."))
     finder = served(server, ("A0", "mood", "reported"), ("A2", "self_harm", "denied"))
     (findings,) = finder.find([said])
-    assert statuses(findings) == {"mood": "reported", "self_harm": "reported"} and findings.level == "thoughts"
+    assert statuses(findings) == dict.fromkeys(("mood", "sleep", "self_harm"), "reported")
+    assert findings.level == "thoughts"
     assert said.words_at(findings.supporting("mood")[0]) == "The shed roof leaks."
     assert findings.found_by == finder.found_by and "[A1] I cannot sleep." in prompt_of(server.answered[0])
 
@@ -215,55 +250,40 @@ def test_an_llm_that_cites_nothing_real_leaves_the_small_models_findings(server)
     assert finder.find([said]) == Finder().check([said]) and finder.find([said])[0].found_by != finder.found_by
 
 
-def test_a_small_llm_is_not_asked():
+def test_a_local_llm_is_not_asked():
     assert Finder(LLMOptions(LLM)).found_by == Finder().found_by
 
 
-def nothing_in(count):
-    chances = np.zeros((count, len(ITEMS), len(VERDICTS)), np.float32)
-    chances[..., NOTHING] = 1
-    return chances
+def test_a_servers_denial_does_not_lower_the_flag_for_past_thoughts(server):
+    said = interview(("", "Ten years ago I tried to kill myself. The shed roof leaks."))
+    assert served(server, ("A1", "self_harm", "denied")).find([said])[0].level == "possible"
 
 
-@pytest.mark.parametrize(
-    ("count", "signs", "is_kept"),
-    [(8, [0.6], True), (150, [0.85], False), (150, [0.6, 0.6], False), (150, [0.9, 0.9], True), (5000, [0.98], True)],
-)
-def test_a_long_interview_needs_surer_signs_of_an_item_but_not_of_self_harm(count, signs, is_kept):
-    chances = nothing_in(count)
-    chances[: len(signs), :, REPORTED] = np.array(signs)[:, None]
-    kept = without_stray_items(chances)[..., REPORTED].any(0)
-    assert kept.tolist() == [is_kept] * 8 + [True]
+def scored(count, verdict, log_odds):
+    """Statements of which the first leans so far to a verdict on every item."""
+    logits = torch.full((count, len(ITEMS), len(VERDICTS)), -20.0)
+    logits[..., NOTHING], logits[0, :, verdict] = 0, log_odds
+    return statements([Turn(CHAT)] * count), logits.log_softmax(2).numpy()
 
 
-def asked_locally(small, on_sleep):
-    """The chances, where the LLM finds all but sleep normal, and points at the eighteenth statement."""
-    turns = [Turn(f"Statement number {n} is here.") for n in range(len(small))]
+@pytest.mark.parametrize("verdict", [REPORTED, DENIED])
+def test_a_long_interview_needs_a_surer_statement_but_keeps_a_plain_one(verdict):
+    def found(count, log_odds):
+        said, scores = scored(count, verdict, log_odds)
+        return len([*symptom_findings(said, scores), *self_harm_findings(said, scores, count)])
 
-    def answer(request):
-        if "unknown" in request.options:
-            return on_sleep if "sleep" in request.opening else [0.001, 0.9, 0.099]
-        return [float(option in ("B", "B7")) + 1e-6 for option in request.options]
-
-    conversation, replies = ask_local(passages(turns, statements(turns), True, len, 10**6), small), None
-    with pytest.raises(StopIteration) as finished:
-        while True:
-            replies = list(map(answer, conversation.send(replies)))
-    return finished.value.value
+    short, long = ([found(count, log_odds) for log_odds in range(-8, 9)] for count in (3, 600))
+    assert (short[0], short[-1], long[-1]) == (0, 9, 9) and sum(long) < sum(short)
 
 
-@pytest.mark.parametrize(("impaired", "verdict"), [(0.55, DENIED), (0.99, REPORTED)])
-def test_a_plain_denial_outranks_only_an_llms_doubtful_report(impaired, verdict):
-    small, sleep = nothing_in(25), ITEMS.index("sleep")
-    small[17, sleep, [NOTHING, DENIED]] = 0.05, 0.95
-    small[18, sleep, [NOTHING, REPORTED]] = 0.6, 0.4
-    assert asked_locally(small, [impaired, 1 - impaired, 0])[17, sleep].argmax() == verdict
+def test_an_item_keeps_its_best_few_findings_and_the_flag_keeps_all():
+    sleep = [Finding(turn, 0, 5, "sleep", "reported", "now", 0.5 + turn / 20) for turn in range(1, 8)]
+    harm = [Finding(turn, 0, 5, "self_harm", "reported", "now", 0.6, "possible") for turn in range(1, 8)]
+    kept = Findings(best_findings(sleep + harm))
+    assert [finding.turn for finding in kept.supporting("sleep")] == [7, 6, 5] and kept.flagged == harm
 
 
-def test_a_local_llm_decides_the_items_and_points_at_their_places():
-    small = nothing_in(25)
-    small[3, ITEMS.index("mood"), [NOTHING, REPORTED]] = 0.3, 0.7
-    chances = asked_locally(small, [0.999, 0.0005, 0.0005])
-    assert np.argwhere(chances[..., REPORTED] > 0.5).tolist() == [[17, ITEMS.index("sleep")]]
-    # Its "no" to what nobody spoke of is no denial.
-    assert np.argwhere(chances[..., DENIED] > 0.5)[:, 1].tolist() in ([], [ITEMS.index("mood")])
+def test_the_cache_keeps_precisions_apart():
+    first, second, said = SmallFinder(), SmallFinder(), statements([Turn(CHAT)])
+    first.precision, second.precision = torch.int8, torch.float32
+    assert first.key(said) != second.key(said)

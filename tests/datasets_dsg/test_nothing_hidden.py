@@ -4,6 +4,7 @@ import csv
 import io
 import random
 
+import docx
 import pytest
 
 from datasets_dsg import ReadOptions, StudyBuilder, TableBuilder, read_interview
@@ -150,8 +151,21 @@ def test_the_finder_flags_what_is_set_aside_but_no_question():
     ]
     harmless = [
         talk("Fine. Interviewer: Have you thought of killing yourself? Participant: No, never."),
+        talk() + "\n\n## Suicidal thoughts\n\nInterviewer: Any?\nParticipant: No, never.",
     ]
     interviews = list(map(read_interview, hidden + harmless))
     assert not any("kill" in text for interview in interviews for text in interview.texts)
     found = Finder().check(interviews)
-    assert [bool(findings.aside_flags) for findings in found] == [True, True, False]
+    assert [bool(findings.aside_flags) for findings in found] == [True, True, False, False]
+
+
+def test_a_word_documents_comments_are_set_aside():
+    document, content = docx.Document(), io.BytesIO()
+    paragraphs = list(map(document.add_paragraph, talk().splitlines()))
+    document.add_comment(paragraphs[1].runs, "After the recording: I plan to kill myself on Friday.", "Ann")
+    document.save(content)
+    interview = read_transcript(File("a.docx", content.getvalue()), ReadOptions())
+    assert interview.turns == read_interview(talk()).turns
+    assert [(aside.where, aside.text[-25:]) for aside in interview.set_aside] == [
+        ("comments", "to kill myself on Friday.")
+    ]

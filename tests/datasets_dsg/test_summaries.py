@@ -15,9 +15,11 @@ from datasets_dsg.record import Interview, Turn
 from datasets_dsg.runtime.store import REPLIES, Store
 from datasets_dsg.runtime.transcript import transcript_passages
 from datasets_dsg.summaries import LLMOptions, Summarizer, estimate, ratings, shown
+from datasets_dsg.summaries.brief import write_brief
 from datasets_dsg.summaries.prompts import BUILT_IN, load_prompts
 from datasets_dsg.summaries.summarizer import file_first_replies
 from datasets_dsg.summaries.support import split_sentences
+from datasets_dsg.summaries.topics import speaks_of_mood
 from datasets_dsg.summary import Summaries
 from modeling_dsg.configuration_dsg import SUMMARY_COLUMNS
 from modeling_dsg.errors import DsgError
@@ -83,7 +85,7 @@ def test_each_sentence_is_checked_against_the_turns_that_it_cites_and_no_others(
     ]
     answering(server, written, checking)
     (summaries,) = served(server).summarize([LOW])
-    assert [(own.turns, own.verdict, own.kind) for own in summaries.sentences["summary_note"]] == [
+    assert [(line.turns, line.verdict, line.kind) for line in summaries.sentences["summary_note"]] == [
         ([1], "supported", "cause"),
         ([6], "supported", ""),
         ([2], "unsupported", ""),
@@ -154,10 +156,10 @@ def test_a_server_gets_the_findings_and_their_neighbours_from_a_long_interview(s
 def test_one_endless_turn_is_split_with_no_word_lost(piece, server):
     text, llm = "".join(map(piece.format, range(1500))), served(server, context=2000).backend
     passages = transcript_passages([Turn(text)], llm)
-    assert max(llm.count_tokens(own.text) for own in passages) < 1000
-    assert "".join(re.findall(r"\[1\] (.*)", "\n".join(own.text for own in passages))).replace(" ", "") == text.replace(
+    assert max(llm.count_tokens(passage.text) for passage in passages) < 1000
+    assert "".join(re.findall(r"\[1\] (.*)", "\n".join(passage.text for passage in passages))).replace(
         " ", ""
-    )
+    ) == text.replace(" ", "")
 
 
 def test_the_first_releases_prompts_merge_a_long_interview_and_its_paid_replies_can_be_filed(server):
@@ -167,7 +169,7 @@ def test_the_first_releases_prompts_merge_a_long_interview_and_its_paid_replies_
     assert any(prompt_of(body).startswith("同一次访谈") for body in server.answered)
     long.summaries = summaries
     stages, by_code = shown(long, positive=False)
-    assert not by_code and {own.verdict for own in stages["note"]} == {"unchecked"}
+    assert not by_code and {line.verdict for line in stages["note"]} == {"unchecked"}
 
     replies, calls = Store(REPLIES), len(server.calls)
     keys, stored = replies.keys_of([long.fingerprint]), dict(replies.items())
@@ -180,7 +182,7 @@ def test_the_first_releases_prompts_merge_a_long_interview_and_its_paid_replies_
 def test_hidden_questions_reach_no_prompt_and_chinese_gets_chinese_prompts(server):
     served(server, questions=False).summarize([LOW, interview(("我最近每天都很难过。", "mood", "reported", "now"))])
     prompts = list(map(prompt_of, server.answered))
-    assert not any("Question" in prompt for prompt in prompts) and sum("请用中文" in own for own in prompts) == 1
+    assert not any("Question" in prompt for prompt in prompts) and sum("请用中文" in prompt for prompt in prompts) == 1
 
 
 def test_a_small_model_rates_all_nine_items_and_code_writes_the_brief(empty_cache):
@@ -190,25 +192,37 @@ def test_a_small_model_rates_all_nine_items_and_code_writes_the_brief(empty_cach
     assert np.sum(nothing.item_probabilities, 1) == pytest.approx([1] * 9)
     assert len(low.impression) == 576 and low.impression != nothing.impression
     assert low.by_code and nothing.texts["summary_note"].startswith("Nothing was found")
-    assert [(own.text.partition("“")[2][:-1], own.turns, own.kind) for own in low.sentences["summary_note"]] == [
+    assert [(line.text.partition("“")[2][:-1], line.turns, line.kind) for line in low.sentences["summary_note"]] == [
         (LOW.texts[turn - 1], [turn], "past" if turn == 5 else "") for turn in (6, 2, 3, 4, 5)
     ]
-    assert low.sentences["summary_screening"][0].turns == [2, 3, 6]
+    assert [sentence.turns for sentence in low.sentences["summary_screening"]] == [[6], [2, 3]]
     assert summarizer.estimate([LOW])[0].reason == "llm_too_small"
+
+
+@pytest.mark.parametrize(("time", "level"), [("now", "possible"), ("past", "past"), ("now", "thoughts")])
+def test_a_flag_is_quoted_without_tags_and_never_stated_as_fact(time, level):
+    said = interview(("I was <UNSURE>done</UNSURE> with it all.", "self_harm", "reported", time, level))
+    written = {sentence.text for stage in write_brief(said, said.findings).values() for sentence in stage}
+    assert written == {"May concern death or self-harm: “I was done with it all.”"}
+
+
+@pytest.mark.parametrize(("item", "is_enough"), [("mood", True), ("interest", True), ("self_harm", False)])
+def test_only_talk_of_mood_or_interest_earns_a_score_without_training(item, is_enough):
+    assert speaks_of_mood(interview(("No.", item, "denied", "now")).findings) == is_enough
 
 
 def test_a_capable_local_model_writes_each_sentence_from_the_turns_that_it_cites(empty_cache, monkeypatch):
     """The tiny model stands in for a capable one, so only the structure is tested."""
     monkeypatch.setattr("datasets_dsg.runtime.local.CAPABLE_PARAMETERS", 0)
     (summaries,) = Summarizer(LLMOptions(LLM, max_tokens=99)).summarize([LOW])
-    note = [own for own in summaries.sentences["summary_note"] if not own.kind and own.verdict == "supported"]
-    assert [own.turns for own in note] == [[6], [2], [3], [4]] and not summaries.by_code
+    note = [line for line in summaries.sentences["summary_note"] if not line.kind and line.verdict == "supported"]
+    assert [line.turns for line in note] == [[6], [2], [3], [4]] and not summaries.by_code
     assert (
         f"“{LOW.texts[5]}”" in note[0].text
         and "sleep" in note[2].text
         and note[0] in summaries.sentences["summary_screening"]
     )
-    assert [own.turns for own in summaries.sentences["summary_severity_positive"] if own.kind == "past"] == [[4, 5]]
+    assert [line.turns for line in summaries.sentences["summary_severity_positive"] if line.kind == "past"] == [[4, 5]]
 
 
 def test_code_quotes_a_bare_answer_and_what_the_check_hid(empty_cache, monkeypatch):
@@ -216,8 +230,12 @@ def test_code_quotes_a_bare_answer_and_what_the_check_hid(empty_cache, monkeypat
     monkeypatch.setattr("datasets_dsg.summaries.support.MIN_SUPPORT", 2)
     said = interview(("Awful.", "mood", "reported", "now"), ("I lie awake until dawn.", "sleep", "reported", "now"))
     (summaries,) = Summarizer(LLMOptions(LLM, max_tokens=99)).summarize([said])
-    note = [own for own in summaries.sentences["summary_note"] if not own.kind]
-    assert [(own.turns, own.verdict) for own in note] == [([1], "supported"), ([2], "unsupported"), ([2], "supported")]
+    note = [line for line in summaries.sentences["summary_note"] if not line.kind]
+    assert [(line.turns, line.verdict) for line in note] == [
+        ([1], "supported"),
+        ([2], "unsupported"),
+        ([2], "supported"),
+    ]
     assert note[0].text == f"Asked “{said.turns[0].question}”, the participant says: “Awful.”"
     assert note[2].text.endswith("“I lie awake until dawn.”")
 
@@ -233,7 +251,7 @@ def test_an_unmeasured_llm_gives_its_own_total_and_too_little_on_mood_gives_none
     summarizer = served(server)
     low, *others = summarizer.estimate([LOW, cough, replace(LOW, scale="gad7")])
     assert low == estimate.Estimate("openai:stand-in", 3 * prompt_of(server.answered[0]).count("day"))
-    assert [(own.score, own.reason) for own in others] == [(None, "too_little_on_mood"), (None, "other_scale")]
+    assert [(other.score, other.reason) for other in others] == [(None, "too_little_on_mood"), (None, "other_scale")]
     summarizer.summarize([LOW])
     assert len(server.answered) == 3
 
@@ -241,14 +259,16 @@ def test_an_unmeasured_llm_gives_its_own_total_and_too_little_on_mood_gives_none
 def test_a_calibration_maps_the_items_that_are_not_denied():
     calibration = estimate.Calibration("", "", "answers", 50, 4.0, [0, 27], [0, 54], [-5, 49], [4, 58])
     ones = ratings.Ratings(np.eye(5)[[1] * 9], [], 9.0)
-    on_phq9, on_phq8 = (estimate.estimate_from(ones, LOW.findings, own, "llm", calibration) for own in ("phq9", "phq8"))
+    on_phq9, on_phq8 = (
+        estimate.estimate_from(ones, LOW.findings, scale, "llm", calibration) for scale in ("phq9", "phq8")
+    )
     assert on_phq9 == estimate.Estimate("llm", 16, "", 11, 20, "answers", 50, 4.0) and on_phq8.score == 15
 
 
 def test_the_shipped_calibration_holds_only_for_the_weights_and_prompts_that_were_measured():
     name, prompts = "HuggingFaceTB/SmolLM3-3B", load_prompts()
     revision = tomllib.loads(estimate.CALIBRATIONS.read_text("utf-8"))[name]["revision"]
-    measured, other = (SimpleNamespace(settings={"name": name, "revision": own}) for own in (revision, "other"))
+    measured, other = (SimpleNamespace(settings={"name": name, "revision": text}) for text in (revision, "other"))
     assert estimate.calibration_for(measured, prompts).population == "written_answers"
     assert estimate.calibration_for(other, prompts) is None
     prompts["ratings"]["labels"]["mood"] = "Sadness"
@@ -300,7 +320,8 @@ def test_a_failed_interview_is_named_and_kept_only_on_request(tmp_path, server):
         return completion(None, refusal="No.") if is_refused else plausible_reply(body)
 
     server.reply, data = reply, dataset(tmp_path)
-    assert "1 of 2 interviews:\n  MDD1: refused" in dsg("summarize", data, *served_by(server), fails=True)
+    printed = dsg("summarize", data, *served_by(server), fails=True)
+    assert "MDD1: refused, so the LLM failed" in printed and "MDD0" not in printed
     assert "summary_note" not in rows_by_id(data)["MDD0"]
     assert "MDD1: kept" in dsg("summarize", data, *served_by(server), "--keep-failed")
     assert [len(rows_by_id(data)[name]["item_status"]) for name in ("MDD0", "MDD1")] == [9, 0]

@@ -12,11 +12,11 @@ class LoopbackServer:
         class Handler(BaseHTTPRequestHandler):
             def respond(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
-                status, reply, *own = owner.handle(self.command, self.path.partition("?")[0], body, self.headers)
+                status, reply, *extra = owner.handle(self.command, self.path.partition("?")[0], body, self.headers)
                 content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
                 self.send_response(status)
                 headers = {"Content-Type": "application/json", "Content-Length": len(content), "retry-after-ms": 1}
-                for name, value in (headers | owner.headers | dict(*own)).items():
+                for name, value in (headers | owner.headers | dict(*extra)).items():
                     self.send_header(name, str(value))
                 self.end_headers()
                 if self.command != "HEAD":

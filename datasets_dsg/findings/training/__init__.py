@@ -1,1 +1,0 @@
-"""Rebuilds the small finder: python -m datasets_dsg.findings.training --help"""

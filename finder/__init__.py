@@ -1,0 +1,1 @@
+"""How the finder is trained. README.md in this folder explains it."""
