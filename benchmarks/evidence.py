@@ -36,7 +36,8 @@ Talk = list[tuple[Dialogue, Dialogue]]
 
 def screen(source: Path, work: Path) -> pd.DataFrame:
     out = work / source.stem
-    subprocess.run([sys.executable, "-m", "dsg", "screen", source, "--out", out, "--preset", "small"], check=True)
+    command = [sys.executable, "-m", "dsg", "screen", source, "--out", out, "--preset", "small"]
+    subprocess.run(command, stdout=sys.stderr, check=True)
     return pd.read_csv(out / "screen.csv", dtype=str, index_col="id", encoding="utf-8-sig")
 
 

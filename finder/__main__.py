@@ -6,6 +6,7 @@ python -m finder calibrate DATA
 
 import argparse
 from pathlib import Path
+from random import Random
 
 import torch
 from safetensors.torch import save_file
@@ -22,7 +23,8 @@ def train(data: Path) -> None:
     torch.manual_seed(0)
     dialogues, tokenizer, learner = read_all(data, "train"), load_tokenizer(), Learner(load_encoder(torch.bfloat16))
     learner.fit(plan(dialogues, tokenizer, epochs=3), rate=5e-4)
-    learner.fit(plan(rich_in_self_harm(dialogues), tokenizer, epochs=1), rate=3e-4)
+    for seed in range(2):
+        learner.fit(plan(rich_in_self_harm(dialogues, Random(seed)), tokenizer, epochs=1), rate=3e-4)
     save_file(learner.tensors(), WEIGHTS)
 
 

@@ -1,6 +1,7 @@
 """Fits each decision's calibration, on dialogues that trained nothing, set inside talk of every length."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -10,7 +11,7 @@ from datasets_dsg.findings.network import VERDICTS
 from datasets_dsg.findings.small import Scores, SmallFinder
 from datasets_dsg.findings.verdicts import CALIBRATION, DECISIONS, log_odds
 
-from .dialogues import Dialogue
+from .dialogues import read_all
 from .examples import Allowed, labelled_statements
 
 # In statements. An hour's interview has about 600.
@@ -49,6 +50,7 @@ def fit(read: Sequence[tuple[Scores, Allowed]]) -> str:
     return "\n".join(tables)
 
 
-def calibrate(dialogues: Sequence[Dialogue]) -> None:
-    said, allowed = zip(*(labelled_statements(dialogue.lines) for dialogue in dialogues), strict=True)
+def calibrate(data: Path) -> None:
+    labelled = (labelled_statements(dialogue.lines) for dialogue in read_all(data, "calibration"))
+    said, allowed = zip(*(pair for pair in labelled if pair[0]), strict=True)
     CALIBRATION.write_text(fit(list(zip(SmallFinder().scores(said), allowed, strict=True))), "utf-8")

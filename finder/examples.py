@@ -33,6 +33,15 @@ _HARM |= {"thoughts": [REPORTED], "any": list(range(PAST, len(VERDICTS))), "not"
 # Of two labels in one statement, the later of these holds.
 _PRECEDENCE = ["nothing", "denied", "past", "possible", "reported", "urgent"]
 _FILLERS = ["um,", "uh,", "like,", "you know,", "I mean,", "sort of", "erm", "um", "uh"]
+_CLUTTER = [
+    "😭😂🔥",
+    "💀🙈✨🥲",
+    "www.shop.test/p?id=7f3k&ref=zz ",
+    "http://t.test/Xq81 ",
+    "#@%&! ",
+    "مرحبا بكم ",
+    "hahaha",
+]
 _OPEN_QUESTIONS = {
     False: ["How are things?", "What brings you here today?", "What has been on your mind?", "Mm.", "Go on.", "Okay."],
     True: ["最近过得如何？", "今天想聊些什么？", "你心里在想什么？", "然后呢？", "请继续说。", "嗯。"],
@@ -100,6 +109,11 @@ def _is_chinese(dialogue: Dialogue) -> bool:
     return any(HAN.search(line.text) for line in dialogue.lines[:3])
 
 
+def _small_talk(dialogues: Sequence[Dialogue]) -> Iterator[str]:
+    unlabelled = (dialogue for dialogue in dialogues if not any(line.labels for line in dialogue.lines))
+    return (line.text for dialogue in unlabelled for line in dialogue.lines if 15 < len(line.text) < 110)
+
+
 def _inserted(lines: list[Line], host: Dialogue, random: Random) -> list[Line]:
     """Inside a stretch of other talk, so that neither its style nor its brevity gives a label away."""
     # Whole turns follow, since a bare answer means nothing without its question.
@@ -108,6 +122,14 @@ def _inserted(lines: list[Line], host: Dialogue, random: Random) -> list[Line]:
     earliest = at - random.choice(LINES_BEFORE_AN_INSERTION)
     first = max((index for index in openings if index <= earliest), default=at)
     return [*host.lines[first:at][: at - earliest], *lines, *host.lines[at : at + random.randint(0, 1)]]
+
+
+def _buried(line: Line, chat: Sequence[str], random: Random) -> list[Line]:
+    """Inside one run-on sentence about something else, or after links and emoji."""
+    before, after = (" ".join(as_recognised(random.choice(chat), True).split()[: random.randint(5, 18)]) for _ in "ab")
+    if random.random() < 0.15:
+        before, after = random.choice(_CLUTTER) * random.randint(2, 14), ""
+    return [Line(before, question=line.question), Line(as_recognised(line.text, True), line.labels), Line(after)]
 
 
 def _transcribed(lines: list[Line], random: Random) -> list[Line]:
@@ -128,6 +150,7 @@ def epoch(dialogues: Sequence[Dialogue], random: Random) -> Iterator[Dialogue]:
     for dialogue in dialogues:
         if len(dialogue.lines) > 2 * LONGEST_INSERTION and dialogue.source not in POSTS:
             hosts[_is_chinese(dialogue)].append(dialogue)
+    chat = {is_chinese: list(_small_talk(talks)) for is_chinese, talks in hosts.items()}
     for dialogue in dialogues:
         is_chinese = _is_chinese(dialogue)
         for _ in range(int(REPEATS.get(dialogue.source, 1) + random.random())):
@@ -136,13 +159,17 @@ def epoch(dialogues: Sequence[Dialogue], random: Random) -> Iterator[Dialogue]:
                 lines[0] = replace(lines[0], question=random.choice(_OPEN_QUESTIONS[is_chinese]))
             if dialogue.source not in SPEECH and not is_chinese and random.random() < 0.25:
                 lines = [replace(line, text=_disfluent(line.text, random)) for line in lines]
+            if len(lines) == 1 and len(lines[0].text.split()) > 4 and random.random() < 0.3:
+                lines = _buried(lines[0], chat[False], random)
+            elif len(lines) <= LONGEST_INSERTION and random.random() < 0.3:
+                # People go on talking, and what they say next shares no label.
+                lines.append(Line(random.choice(chat[is_chinese])))
             if len(lines) <= LONGEST_INSERTION and random.random() < (0.12 if is_chinese else 0.3):
                 lines = _inserted(lines, random.choice(hosts[is_chinese]), random)
             yield replace(dialogue, lines=_transcribed(lines, random))
 
 
-def rich_in_self_harm(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
-    """A sample for the last round, since a bare answer about self-harm is slow to be learnt and must not be misread."""
-    random = Random(0)
-    shares = {"answers": 1, "corrections": 1, "risk": 0.7, "assessments": 0.5, "disclosures": 0.4}
-    return [one for one in dialogues if random.random() < shares.get(one.source.rpartition("-")[2], 0.25)]
+def rich_in_self_harm(dialogues: Sequence[Dialogue], random: Random) -> list[Dialogue]:
+    """A sample for a last round, since a bare answer about self-harm is slow to be learnt and must not be misread."""
+    shares = {"answers": 1, "corrections": 1, "risk": 0.9, "assessments": 0.6, "disclosures": 0.6, "contrast": 0.6}
+    return [one for one in dialogues if random.random() < shares.get(one.source.rpartition("-")[2], 0.3)]

@@ -74,8 +74,9 @@ class Learner(nn.Module):
                 if isinstance(layer, nn.Linear):
                     block.set_submodule(name, LowRank(layer))
         with torch.no_grad():
-            self.head.weight.zero_()
-            self.head.bias.zero_()[NOTHING :: len(VERDICTS)] = 2.5
+            self.head.votes.weight.zero_()
+            self.head.salience.weight.zero_()
+            self.head.votes.bias.zero_()[NOTHING :: len(VERDICTS)] = 2.5
         self.trained = {name: tensor for name, tensor in self.named_parameters() if tensor.requires_grad}
 
     def forward(self, read: Sequence[Window]) -> Tensor:
@@ -83,7 +84,7 @@ class Learner(nn.Module):
         tokens = nn.utils.rnn.pad_sequence([torch.tensor(window.tokens) for window in read], True, PADDING).to(device)
         with torch.autocast(device.type, torch.bfloat16):
             states = self.encoder(input_ids=tokens, attention_mask=tokens != PADDING).last_hidden_state
-        return self.head.judge(states, read)
+        return self.head(states, read)
 
     def tensors(self) -> dict[str, Tensor]:
         """As `SmallFinder` loads them."""

@@ -66,18 +66,21 @@ def windows(said: Sequence[Statement], tokenizer: Tokenizer, judged: int = JUDGE
     return found
 
 
-class Head(nn.Linear):
-    def __init__(self) -> None:
-        super().__init__(ENCODER_SIZE, (len(ITEMS) + 1) * len(VERDICTS))
+class Head(nn.Module):
+    """Each token votes on each item, and a statement takes a weighted mean of its tokens' votes."""
 
-    def judge(self, states: Tensor, read: Sequence[Window]) -> Tensor:
+    def __init__(self) -> None:
+        super().__init__()
+        # Denial, tense and whose it is are much the same for every item, so one more row of votes counts for all.
+        self.votes = nn.Linear(ENCODER_SIZE, (len(ITEMS) + 1) * len(VERDICTS))
+        # In a plain mean, a few grave words would drown in a long statement.
+        self.salience = nn.Linear(ENCODER_SIZE, len(ITEMS), bias=False)
+
+    def forward(self, states: Tensor, read: Sequence[Window]) -> Tensor:
         """(N, I, V) log probabilities, from the windows' (W, T, ENCODER_SIZE) states."""
-        spans = [(row, *span) for row, window in enumerate(read) for span in window.spans]
-        rows, starts, ends = torch.tensor(spans, device=states.device).T
-        # Each token votes, and a statement takes the mean of its tokens' votes.
-        sums = nn.functional.pad(self(states.float()).cumsum(1), (0, 0, 1, 0))
-        votes = ((sums[rows, ends] - sums[rows, starts]) / (ends - starts)[:, None]).unflatten(1, (len(ITEMS) + 1, -1))
-        # Denial, tense and whose it is are much the same for every item, so the last row counts for all.
-        logits = votes[:, :-1] + votes[:, -1:]
+        votes = self.votes(states.float()).unflatten(2, (len(ITEMS) + 1, -1))
+        votes, salience = votes[:, :, :-1] + votes[:, :, -1:], self.salience(states.float())[..., None]
+        spans = [(row, slice(*span)) for row, window in enumerate(read) for span in window.spans]
+        logits = torch.stack([(salience[span].softmax(0) * votes[span]).sum(0) for span in spans])
         logits[:, :SELF_HARM, POSSIBLE:] = -1e4
         return logits.log_softmax(2)

@@ -35,7 +35,7 @@ Scores = NDArray[np.float32]
 
 class _ShortenedEncoder(XLMRobertaModel):
     # The later layers and the pretrained head stay in the file, which is no fault to report.
-    _keys_to_ignore_on_load_unexpected = {"layer", "lm_head", "pooler"}  # noqa: RUF012
+    _keys_to_ignore_on_load_unexpected = {"layer", "lm_head", "pooler"}
 
 
 def load_encoder(dtype: torch.dtype) -> Any:
@@ -101,7 +101,7 @@ class SmallFinder:
         encoder, tokenizer, head = self._models
         read = [window for said in dialogues for window in windows(said, tokenizer)]
         judged = {
-            index: head.judge(row[None], [read[index]])
+            index: head(row[None], [read[index]])
             for batch, states, _ in encoder([window.tokens for window in read])
             for index, row in zip(batch, states, strict=True)
         }

@@ -22,6 +22,7 @@ _WORD = re.compile(rf"{HAN.pattern}{{1,2}}[^\w\s]{{0,4}}|[^\s\u3400-\u9fff]{{1,2
 # A recogniser writes no commas, so only such words show where a clause begins.
 _CONJUNCTION = re.compile(r"(and|but|so|because|'?cause|although|anyway)\b|但是|可是|然后|因为|所以|而且|不过", re.I)
 _SUBJECT = re.compile(r"(i|im|ive|he|she|we|they)\b|我", re.I)
+_ROW_OF_SYMBOLS = re.compile(r"([^\w\s<>\[\]()]{6})[^\w\s<>\[\]()]+")
 Span = tuple[int, int]
 
 
@@ -39,8 +40,8 @@ def _simplifier() -> OpenCC:
 
 
 def readable(text: str) -> str:
-    """As a model reads it: without tags, and in simplified characters."""
-    text = text.encode(errors="replace").decode()
+    """As a model reads it: without tags, in simplified characters, and with long rows of symbols cut short."""
+    text = _ROW_OF_SYMBOLS.sub(r"\1", text.encode(errors="replace").decode())
     return without_tags(_simplifier().convert(text) if HAN.search(text) else text).replace("’", "'")
 
 
