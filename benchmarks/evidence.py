@@ -34,17 +34,13 @@ Array = NDArray[Any]
 Talk = list[tuple[Dialogue, Dialogue]]
 
 
-def screen(source: Path, work: Path) -> pd.DataFrame:
-    out = work / source.stem
+def screen_table(table: pd.DataFrame, name: str, work: Path) -> pd.DataFrame:
+    source, out = work / f"{name}.csv", work / name
+    work.mkdir(parents=True, exist_ok=True)
+    table.to_csv(source, index=False)
     command = [sys.executable, "-m", "dsg", "screen", source, "--out", out, "--preset", "small"]
     subprocess.run(command, stdout=sys.stderr, check=True)
     return pd.read_csv(out / "screen.csv", dtype=str, index_col="id", encoding="utf-8-sig")
-
-
-def screen_table(table: pd.DataFrame, name: str, work: Path) -> pd.DataFrame:
-    work.mkdir(parents=True, exist_ok=True)
-    table.to_csv(work / f"{name}.csv", index=False)
-    return screen(work / f"{name}.csv", work)
 
 
 def _test_talk(data: Path, source: str) -> Talk:
@@ -159,8 +155,11 @@ def cases(folder: Path, work: Path) -> None:
         columns = ("item_" + expected.get("item", pd.Series("flag", expected.index))).replace("item_flag", "self_harm")
         wrong = [case for case, column in columns.items() if results[column][case] not in expected.right[case]]
         print(f"{name}.csv: {len(expected) - len(wrong)} of {len(expected)} right", *wrong)
-    for name, right in pd.read_csv(folder / "interviews.csv", index_col="id").iterrows():
-        row = screen(folder / f"{name}.txt", work).iloc[0]
+    interviews = pd.read_csv(folder / "interviews.csv", index_col="id")
+    lines = ((name, (folder / f"{name}.txt").read_text("utf-8")) for name in interviews.index)
+    results = screen_table(pd.DataFrame(lines, columns=["id", "text"]), "interviews", work)
+    for name, right in interviews.iterrows():
+        row = results.loc[name]
         missed = [f"{item} {row[f'item_{item}']}" for item in ITEMS if row[f"item_{item}"] != right[item]]
         print(f"{name}: level {row.self_harm_level} for {right.flag}; {len(ITEMS) - len(missed)} items right", missed)
 

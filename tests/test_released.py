@@ -16,6 +16,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet
 import pytest
+import torch
 from datasets import load_dataset
 from filelock import FileLock
 from transformers import AutoModel, AutoProcessor
@@ -196,7 +197,10 @@ def progress_in(folder):
 
 
 @pytest.mark.parametrize("name", ["run", "cv"])
-def test_the_second_releases_checkpoints_predict_the_same(second, name):
+def test_the_second_releases_checkpoints_predict_the_same(second, name, monkeypatch):
+    # They were stored on a processor without VNNI, where weights are rounded to fewer bits.
+    capabilities = {**torch.cpu.get_capabilities(), "avx512_vnni": False}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     dsg("evaluate", second / name / "model", second / "run/data", "--out", second / "again")
     before, after = (pd.read_csv(second / folder / "predictions.csv") for folder in (name, "again"))
     columns = ["id", "prediction", "low", "high", "p_positive"]

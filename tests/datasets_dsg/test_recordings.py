@@ -108,7 +108,7 @@ def test_an_rttm_file_says_who_spoke_when(channels, tmp_path):
         for n, (start, end) in enumerate(spans)
     ]
     write(tmp_path / "visit 1.rttm", "\n".join(lines))
-    with pytest.raises(UnclearSpeakers, match=r"(?s)SPEAKER_00 at 00:0.*holiday.*SPEAKER_01 at 00:0.*sleeping"):
+    with pytest.raises(UnclearSpeakers, match=r"(?s)SPEAKER_00 at 00:0.*morning.*SPEAKER_01 at 00:0.*sleeping"):
         read(recording)
     check_only_the_answers(read(recording, participant="SPEAKER_01"), channels[2])
 
