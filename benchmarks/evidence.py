@@ -38,7 +38,7 @@ def screen_table(table: pd.DataFrame, name: str, work: Path) -> pd.DataFrame:
     source, out = work / f"{name}.csv", work / name
     work.mkdir(parents=True, exist_ok=True)
     table.to_csv(source, index=False)
-    command = [sys.executable, "-m", "dsg", "screen", source, "--out", out, "--preset", "small"]
+    command = [sys.executable, "-m", "dsg", "screen", str(source), "--out", str(out), "--preset", "small"]
     subprocess.run(command, stdout=sys.stderr, check=True)
     return pd.read_csv(out / "screen.csv", dtype=str, index_col="id", encoding="utf-8-sig")
 
