@@ -42,8 +42,9 @@ class Aside:
     """Words that may be the participant's, but reach no score and no server. They are checked for self-harm."""
 
     text: str
-    # Why they were set aside: a note or heading, a column that is not read, or a speaker who is in doubt.
-    reason: Literal["note", "column", "speaker"]
+    # Why they were set aside: a note or heading, a column that is not read, a speaker who is in doubt, or a copy of
+    # what only the sound of a voice gave to the interviewer.
+    reason: Literal["note", "column", "speaker", "interviewer"]
     # Where they stood, such as "line 12", "column comments" or "03:15".
     where: str = ""
     question: str = ""

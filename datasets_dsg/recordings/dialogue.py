@@ -1,7 +1,7 @@
 """A recording's phrases become the participant's turns. What may be either speaker's is set aside."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import groupby, pairwise
@@ -20,6 +20,8 @@ from .sound import clock_time, listed_times
 SAMPLES, SAMPLE_WORDS = 3, range(5, 31)
 # "Right?" and "You know?" ask nothing.
 SHORTEST_QUESTION_WORDS = 3
+# "Okay" and "Mm" state nothing.
+SHORTEST_STATEMENT_WORDS = 2
 # An answer of so few words means little without its question, and is too short to tell a voice by.
 SHORT_ANSWER_WORDS = 4
 # An interviewer asks this many questions, this many times the participant's, and in this share of their turns.
@@ -155,6 +157,15 @@ def _as_turns(run: Sequence[Phrase], question: str, is_monologue: bool) -> list[
     return [Turn(join_texts(phrase.text for phrase in part), question, part[0].start, part[-1].end) for part in parts]
 
 
+def _perhaps_misheard(run: Sequence[Phrase]) -> Iterator[Aside]:
+    """A voice can be sure and wrong, so what the interviewer seems to state is checked for self-harm too."""
+    for is_checked, alike in groupby(run, lambda phrase: phrase.certainty < CERTAIN and not is_question(phrase.text)):
+        stated = list(alike)
+        if is_checked and _words(stated) >= SHORTEST_STATEMENT_WORDS:
+            text, start = join_texts(phrase.text for phrase in stated), stated[0].start
+            yield Aside(text, "interviewer", clock_time(start), start=start, end=stated[-1].end)
+
+
 def to_interview(phrases: Sequence[Phrase], participant: set[str], options: ReadOptions, path: Path) -> Interview:
     sides = _sides(phrases, participant)
     sides = [_as_reassigned(phrase, side, options) for phrase, side in zip(phrases, sides, strict=True)]
@@ -166,6 +177,7 @@ def to_interview(phrases: Sequence[Phrase], participant: set[str], options: Read
         run = [phrase for phrase, _ in pairs]
         if side is _Side.OTHER:
             question = open_question = join_texts(phrase.text for phrase in run)
+            asides += _perhaps_misheard(run)
         elif side is _Side.PARTICIPANT:
             turns += _as_turns(run, question, is_monologue=_Side.OTHER not in sides)
             question = open_question = ""
@@ -176,7 +188,7 @@ def to_interview(phrases: Sequence[Phrase], participant: set[str], options: Read
                 if _asks(phrase):
                     question, open_question = "", phrase.text
     speakers = [replace(one, is_participant=one.name in participant) for one in speakers_of(phrases, options)]
-    in_doubt = sum(word_count(aside.text) for aside in asides)
+    in_doubt = sum(word_count(aside.text) for aside in asides if aside.reason == "speaker")
     return Interview(
         checked_turns(turns, str(path)),
         repairs=_notes(phrases, in_doubt, options),

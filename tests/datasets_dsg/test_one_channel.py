@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from datasets_dsg import ReadOptions
 from datasets_dsg.attribution import UnclearSpeakers
+from datasets_dsg.findings import Finder
 from datasets_dsg.read.cues import Cue
 from datasets_dsg.read.files import File
 from datasets_dsg.read.rttm import read_rttm
@@ -18,7 +19,7 @@ from datasets_dsg.reading import read_interview
 from datasets_dsg.recordings import files
 from datasets_dsg.recordings.corrections import reassign, swap_speakers
 from datasets_dsg.recordings.dialogue import after_swapping, find_participant, to_interview
-from datasets_dsg.recordings.diarization import Phrase, phrases_by_rttm
+from datasets_dsg.recordings.diarization import CERTAIN, Phrase, phrases_by_rttm
 from datasets_dsg.recordings.sound import RATE, decode, mono
 from datasets_dsg.recordings.transcription import Word
 from modeling_dsg import DsgError
@@ -182,6 +183,16 @@ def test_no_quotation_runs_across_doubtful_words():
     assert interview.texts == [OPENING[1][1], "That is all."] and interview.set_aside[0].text == "I wish I were dead."
 
 
+def test_a_statement_that_is_wrongly_heard_as_the_interviewers_still_raises_the_flag():
+    def heard(words, certainty):
+        return interview_of(*OPENING, (1, SELF_HARM, 9), (2, "No, never.", 9), (1, words, certainty))
+
+    wrongly, rightly = heard("I plan to kill myself on Friday.", 9), heard("We ask everybody about suicide.", 9)
+    assert [(aside.reason, aside.where) for aside in wrongly.set_aside] == [("interviewer", "00:12")]
+    assert [bool(found.aside_flags) for found in Finder().check([wrongly, rightly])] == [True, False]
+    assert not heard("I have my own microphone.", CERTAIN).set_aside
+
+
 def test_corrections_settle_a_doubt_and_outlast_a_swap():
     said = [*OPENING, (1, SELF_HARM), (1, "Yes.", 9), (1, "Goodbye.")]
     (aside,) = interview_of(*said).set_aside
@@ -190,13 +201,16 @@ def test_corrections_settle_a_doubt_and_outlast_a_swap():
     assert interview_of(*said, options=swap_speakers(options)).texts == [OPENING[0][1], SELF_HARM, "Goodbye."]
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from(["{} or not?", "{}."]), st.sampled_from([0, 0.3, 1, 5]))))
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.sampled_from(["{} or not?", "{} so."]), st.sampled_from([0, 0.3, 1, 5])))
+)
 def test_no_word_is_lost_that_may_be_the_participants_and_no_other_is_scored(said):
     said = [(2, "<>."), *((who, text.format(f"<{n}>"), sure) for n, (who, text, sure) in enumerate(said))]
     interview = interview_of(*said)
     for who, text, *certainty in said:
         scored, aside = text in str(interview.texts), text in [aside.text for aside in interview.set_aside]
         assert scored + aside == 1 if who != 1 or certainty == [0] else not scored
+        assert scored or "?" in text or text in str(interview.set_aside)
 
 
 ASKING = [(1, "How do you sleep?"), (2, "Badly.")]
