@@ -2,7 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+NOBODY_NAMED: dict[str, Any] = {
+    "participant": None,
+    "interviewer": (),
+    "participant_only": False,
+    "participant_channel": None,
+}
 
 
 @dataclass(frozen=True)

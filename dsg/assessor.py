@@ -24,6 +24,7 @@ from .assessment.record import Assessment
 from .checkpoint import Checkpoint
 from .presets import choose_preset
 from .report import ReportFolder
+from .report.reviewed import corrected_reading
 from .study import Case, Study
 from .summarizers import chosen_summarizer, summarizer_like
 
@@ -132,11 +133,13 @@ class Assessor:
         )
 
     def study_of_files(self, paths: Sequence[str | Path], reports: ReportFolder) -> Study:
-        """A file that cannot be read is one of its problems."""
-        cases, faults = [], {}
+        """A file that cannot be read is one of its problems. A reviewer's corrections to who spoke hold."""
+        cases, faults, reviews = [], {}, reports.reviews_by_source()
         for path in map(Path, paths):
             try:
-                cases.append(Case(self.read(path), digest(os.path.abspath(path))))
+                source = digest(os.path.abspath(path))
+                reading = corrected_reading(self.reading, reviews[source]) if source in reviews else self.reading
+                cases.append(Case(self.read(read_interview(path, reading)), source))
             except Exception as error:
                 faults[str(path)] = str(as_problem(error))
         study = self.study_of(cases, reports)

@@ -25,6 +25,7 @@ from .catalogue import Catalogue, member_in
 from .listing import Entry, describe_flags, gravest_first
 from .page import render_index, render_report
 from .person import page_name, person_page
+from .reviewed import Review
 
 REPORTS, INDEX, TABLE, UPLOADS = "reports", "index.html", "screen.csv", "uploads"
 # The review page holds the lock for a moment after each correction.
@@ -94,6 +95,16 @@ class ReportFolder:
 
     def assessment_of(self, interview_id: str) -> Assessment | None:
         return Assessment.read(path) if (path := self.path_of(interview_id)) else None
+
+    def reviews_by_source(self) -> dict[str, Review]:
+        """Of the added interviews that have corrections, by where they were read from."""
+        entries = self.entries() if self.corrections.folder.is_dir() else []
+        members = ((entry, self.roster.present[entry.id]) for entry in entries)
+        return {
+            member.source: self._catalogue.review_of(self._read(entry))
+            for entry, member in members
+            if member.source != DATASET and self.corrections.path(member.key).exists()
+        }
 
     def recording_of(self, interview_id: str) -> Path | None:
         """Its note has two paths, of which one holds after this folder was moved with the study or without it."""

@@ -10,6 +10,8 @@ from itertools import groupby
 from typing import Literal
 
 from datasets_dsg.finding import LEVELS, Finding, Findings, Level, Place, Status
+from datasets_dsg.options import NOBODY_NAMED, ReadOptions
+from datasets_dsg.recordings.corrections import reassign, swap_speakers
 from datasets_dsg.runtime.store import digest
 
 from ..assessment.record import Assessment, Item
@@ -387,3 +389,19 @@ def _best_first(quotations: Iterable[Quotation], status: ItemStatus) -> tuple[Qu
         return LEVELS.index(found.level), quotation.state == "rejected", not supports, -found.probability, found.turn
 
     return tuple(sorted(quotations, key=rank))
+
+
+def corrected_reading(options: ReadOptions, review: Review) -> ReadOptions:
+    """How to read a recording again: with the speakers as DSG first took them, and the corrections that stand."""
+    heard = [made.change.voices for made in review.corrections if isinstance(made.change, SpeakerChange)]
+    if not (heard and (first_heard := heard[-1])):
+        return options
+    # Told to find two, DSG would force a passing third voice on one of them.
+    speakers = None if first_heard.count == 2 else first_heard.count
+    options = replace(options, **NOBODY_NAMED | {"participant": first_heard.participant, "speakers": speakers})
+    for change in (made.change for made in review.standing.values()):
+        if isinstance(change, SpeakerChange) and change.seconds:
+            options = reassign(options, *change.seconds, to_participant=change.to_participant)
+        elif isinstance(change, SpeakerChange):
+            options = swap_speakers(options)
+    return options

@@ -21,8 +21,8 @@ from . import pages
 from .decisions import Decision, Refused, changes_speakers
 from .labels import TABLES, all_labels, tables
 from .queue import TABS, Filters, Search, by_need, is_finished
+from .sound import clip
 from .uploads import Answer, Uploads
-from .voices import clip
 from .workspace import Workspace
 
 # A quotation may be a whole long turn.

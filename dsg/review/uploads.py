@@ -18,15 +18,15 @@ from pydantic import BaseModel
 
 from datasets_dsg import limits
 from datasets_dsg.attribution import SeveralInterviews, Speaker, UnclearSpeakers
-from datasets_dsg.options import ReadOptions
+from datasets_dsg.options import NOBODY_NAMED, ReadOptions
 from datasets_dsg.recordings.progress import listening
 from modeling_dsg.errors import DsgError
 
 from ..assessment.failures import as_problem
 from ..report.corrections import Name
 from ..report.folder import UPLOADS
+from ..report.reviewed import corrected_reading
 from .decisions import Refused
-from .voices import corrected_reading
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -38,12 +38,6 @@ AssessorFactory = Callable[[], "Assessor"]
 UPLOAD_BYTES = 1024 * limits.MIB
 _INCOMING = ".incoming-"
 _LONGEST_NAME_BYTES = 200
-_NOBODY_NAMED: dict[str, Any] = {
-    "participant": None,
-    "interviewer": (),
-    "participant_only": False,
-    "participant_channel": None,
-}
 _AT_REST = ("asking", "done", "failed")
 logger = logging.getLogger(__name__)
 
@@ -91,7 +85,7 @@ class Upload:
     def options(self, given: ReadOptions, answer: Answer) -> ReadOptions:
         """Whoever was not ticked is somebody else."""
         if self.channels:
-            return replace(given, **_NOBODY_NAMED | self.voice_choices[answer.voice])
+            return replace(given, **NOBODY_NAMED | self.voice_choices[answer.voice])
         return replace(
             given,
             participant=answer.participant or None,
@@ -251,7 +245,7 @@ class Uploads:
         options = replace(self._assessor().reading, audio="none")
         if is_recording(upload.path):
             upload.channels, upload.voices = _count_channels(upload.path), upload.voices or options.speakers
-            options = replace(options, **_NOBODY_NAMED, speakers=upload.voices)
+            options = replace(options, **NOBODY_NAMED, speakers=upload.voices)
         try:
             found = _read(upload, options).attribution
             speakers = found.speakers if found else ()
@@ -275,8 +269,7 @@ class Uploads:
         return self._report(upload, interview)
 
     def _reassess(self, upload: Upload) -> str:
-        options = replace(self._assessor().reading, **_NOBODY_NAMED)
-        interview = _read(upload, corrected_reading(options, self._workspace.review(upload.name)))
+        interview = _read(upload, corrected_reading(self._assessor().reading, self._workspace.review(upload.name)))
         return self._report(upload, interview, replaces=True)
 
     def _report(self, upload: Upload, interview: "Interview", replaces: bool = False) -> str:

@@ -13,7 +13,7 @@ import pytest
 from dsg import Assessment, Assessor
 from dsg.cli.review import assessor_for
 from dsg.review.workspace import Workspace
-from tests.support.helpers import holding
+from tests.support.helpers import dsg, holding
 from tests.support.reports import text_of
 from tests.support.review import RESOLVE, client_of, post, report, serving, write_run
 
@@ -147,3 +147,17 @@ def test_a_recordings_voices_are_played_chosen_and_corrected(tmp_path):
         assert turns()[0] == first and client.get("sound?id=visit&turn=1").status_code == 200
         page = text_of(client.get("interview?id=visit").text)
         assert "Speakers corrected by =Dr Lee" in page and "no longer apply" not in page
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng on PATH")
+def test_assessing_a_recording_again_keeps_the_corrected_speakers(tmp_path):
+    sound = pytest.importorskip("tests.support.sound")
+    interviewer, participant, _ = sound.voiced(tmp_path, LINES)
+    recording, folder = sound.save(tmp_path / "visit.wav", (interviewer + participant) / 2), tmp_path / "clinic"
+    command = ["assess", recording, "--out", folder, "--preset", "tiny", "--asr", sound.ASR]
+    dsg(*command, "--participant", "Speaker 1")
+    with serving(folder, lambda: Assessor(preset="tiny", asr=sound.ASR)) as server, client_of(server.address) as client:
+        post(client, "visit", {"action": "speakers"})
+        card(client)
+    dsg(*command, "--participant", "Speaker 1")
+    assert "all week" in Assessment.read(folder / "visit.json").transcript[0].text
