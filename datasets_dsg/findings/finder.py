@@ -5,8 +5,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tqdm.auto import tqdm
-
 from ..finding import Finding, Findings
 from ..languages.identify import OTHER, language_of, likeliest_language
 from ..record import Interview, Turn
@@ -51,10 +49,8 @@ class Finder:
         owners = [interview.fingerprint for interview in interviews for _ in range(2)]
         Store(CACHE).file(zip(owners, map(self._small.key, dialogues), strict=True))
 
-        scores, is_quiet = self._small.scores(dialogues), not logger.isEnabledFor(logging.INFO)
-        progress = tqdm(spoken, "Screening", unit="interview", delay=2, disable=is_quiet)
-        pairs = zip(progress, asides, strict=True)
-        return [self._decide(said, next(scores), aside, next(scores)) for said, aside in pairs]
+        scores = self._small.scores(dialogues)
+        return list(map(self._decide, spoken, scores[::2], asides, scores[1::2]))
 
     def find(self, interviews: Sequence[Interview]) -> list[Findings]:
         """Where the server fails on an interview, that one keeps the small model's findings and `found_by`."""

@@ -1,7 +1,8 @@
 """The small finder: it runs on this machine, for everyone and under every preset. CARD.md says how it was trained."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
+from tqdm.auto import tqdm
 from transformers import XLMRobertaModel
 
 from modeling_dsg.scales import ITEMS
@@ -31,6 +33,8 @@ CACHE = "findings"
 STATEMENTS_PER_SAVE = 128
 # (statements, items, verdicts) log probabilities.
 Scores = NDArray[np.float32]
+
+logger = logging.getLogger(__name__)
 
 
 class _ShortenedEncoder(XLMRobertaModel):
@@ -83,30 +87,29 @@ class SmallFinder:
     def key(self, said: Sequence[Statement]) -> str:
         return digest(VERSION, self.revision, str(self.precision), [(part.question, part.text) for part in said])
 
-    def scores(self, dialogues: Sequence[Sequence[Statement]]) -> Iterator[Scores]:
+    def scores(self, dialogues: Sequence[Sequence[Statement]]) -> list[Scores]:
         """Each dialogue's, in order. Short ones are encoded together."""
-        cache = Store(CACHE)
-        for run in runs(list(map(len, dialogues)), STATEMENTS_PER_SAVE):
-            group = dialogues[run]
-            keys = list(map(self.key, group))
-            stored = {key: cache.get(key) if said else b"" for key, said in zip(keys, group, strict=True)}
-            if unread := {key: said for key, said in zip(keys, group, strict=True) if stored[key] is None}:
-                cache.put(read := dict(zip(unread, self._read(list(unread.values())), strict=True)))
+        cache, keys = Store(CACHE), list(map(self.key, dialogues))
+        stored = {key: cache.get(key) if said else b"" for key, said in zip(keys, dialogues, strict=True)}
+        unread = list({key: said for key, said in zip(keys, dialogues, strict=True) if stored[key] is None}.items())
+        sizes, is_quiet = [len(said) for _, said in unread], not logger.isEnabledFor(logging.INFO)
+        with tqdm(desc="Screening", total=sum(sizes), unit=" sentences", delay=2, disable=is_quiet) as progress:
+            for run in runs(sizes, STATEMENTS_PER_SAVE) if unread else ():
+                cache.put(read := self._read(dict(unread[run]), progress))
                 stored.update(read)
-            for key in keys:
-                yield np.frombuffer(stored[key] or b"", np.float32).reshape(-1, len(ITEMS), len(VERDICTS))
+        return [np.frombuffer(stored[key] or b"", np.float32).reshape(-1, len(ITEMS), len(VERDICTS)) for key in keys]
 
     @torch.no_grad()
-    def _read(self, dialogues: Sequence[Sequence[Statement]]) -> list[bytes]:
+    def _read(self, dialogues: Mapping[str, Sequence[Statement]], progress: tqdm) -> dict[str, bytes]:
         encoder, tokenizer, head = self._models
-        read = [window for said in dialogues for window in windows(said, tokenizer)]
-        judged = {
-            index: head(row[None], [read[index]])
-            for batch, states, _ in encoder([window.tokens for window in read])
-            for index, row in zip(batch, states, strict=True)
-        }
+        read, judged = [window for said in dialogues.values() for window in windows(said, tokenizer)], {}
+        for batch, states, _ in encoder([window.tokens for window in read]):
+            for index, row in zip(batch, states, strict=True):
+                judged[index] = head(row[None], [read[index]])
+                progress.update(len(judged[index]))
         scores = torch.cat([judged[index] for index in range(len(read))]).cpu()
-        return [part.numpy().tobytes() for part in scores.split(list(map(len, dialogues)))]
+        parts = scores.split(list(map(len, dialogues.values())))
+        return {key: part.numpy().tobytes() for key, part in zip(dialogues, parts, strict=True)}
 
 
 @cache
