@@ -1,35 +1,40 @@
-"""Trains the finder's weights, or fits their calibration. Both write into datasets_dsg/findings/.
+"""Trains the finder's weights, or fits their calibration. Each command writes into datasets_dsg/findings/.
 
 python -m finder train DATA
+python -m finder refine DATA
 python -m finder calibrate DATA
 """
 
 import argparse
 from pathlib import Path
-from random import Random
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from datasets_dsg.findings.small import WEIGHTS, load_encoder, load_tokenizer
 
 from .calibration import calibrate
 from .dialogues import read_all
-from .examples import rich_in_self_harm
 from .fitting import Learner, plan
 
 
-def train(data: Path) -> None:
+def _fit(data: Path, start: dict[str, torch.Tensor], epochs: int, rate: float) -> None:
     torch.manual_seed(0)
-    dialogues, tokenizer, learner = read_all(data, "train"), load_tokenizer(), Learner(load_encoder(torch.bfloat16))
-    learner.fit(plan(dialogues, tokenizer, epochs=3), rate=5e-4)
-    for seed in range(2):
-        learner.fit(plan(rich_in_self_harm(dialogues, Random(seed)), tokenizer, epochs=1), rate=3e-4)
+    learner = Learner(load_encoder(torch.bfloat16), start)
+    learner.fit(plan(read_all(data, "train"), load_tokenizer(), epochs), rate)
     save_file(learner.tensors(), WEIGHTS)
 
 
+def train(data: Path) -> None:
+    _fit(data, {}, epochs=5, rate=5e-4)
+
+
+def refine(data: Path) -> None:
+    _fit(data, load_file(WEIGHTS), epochs=2, rate=4e-4)
+
+
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (train, calibrate)}
+    commands = {command.__name__: command for command in (train, refine, calibrate)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=commands)
     parser.add_argument("data", type=Path, help="the folder with speech/, primock57/ and human-labels/")

@@ -19,10 +19,11 @@ from .dialogues import POSTS, SPEECH, Dialogue, Line
 
 # (statements, items, verdicts): the verdicts that the labels allow.
 Allowed = NDArray[np.bool_]
-# How often a source is seen in an epoch, where that is not once.
-REPEATS = {"en-sentences": 0.4, "zh-sentences": 0.5, "en-drills": 0.5, "self-harm-en": 1.5, "self-harm-zh": 1.5}
-REPEATS |= {"en-disclosures": 1.5, "zh-disclosures": 1.5, "en-corrections": 2, "zh-corrections": 2}
-REPEATS |= {"en-harm-answers": 2.5, "zh-harm-answers": 2}
+# How often a source is seen in an epoch, where that is not once. What only the context decides is slow to be learnt.
+REPEATS = {"en-sentences": 0.25, "zh-sentences": 0.3, "en-drills": 0.3, "mts-dialog": 0.6, "self-harm-zh": 1.3}
+REPEATS |= dict.fromkeys(("en-assessments", "zh-assessments", "en-harm-answers", "zh-harm-answers"), 1.5)
+REPEATS |= dict.fromkeys(("en-hard-times", "en-levels", "en-whose-and-when", "zh-messages"), 1.5)
+REPEATS |= dict.fromkeys(("en-everyday", "zh-everyday", "en-images", "en-corrections", "zh-corrections"), 2)
 # A statement takes a line's label if it holds this much of the line. With less, the label is only allowed.
 ENOUGH_OF_A_LINE = 0.6
 LONGEST_INSERTION = 8
@@ -167,9 +168,3 @@ def epoch(dialogues: Sequence[Dialogue], random: Random) -> Iterator[Dialogue]:
             if len(lines) <= LONGEST_INSERTION and random.random() < (0.12 if is_chinese else 0.3):
                 lines = _inserted(lines, random.choice(hosts[is_chinese]), random)
             yield replace(dialogue, lines=_transcribed(lines, random))
-
-
-def rich_in_self_harm(dialogues: Sequence[Dialogue], random: Random) -> list[Dialogue]:
-    """A sample for a last round, since a bare answer about self-harm is slow to be learnt and must not be misread."""
-    shares = {"answers": 1, "corrections": 1, "risk": 0.9, "assessments": 0.6, "disclosures": 0.6, "contrast": 0.6}
-    return [one for one in dialogues if random.random() < shares.get(one.source.rpartition("-")[2], 0.3)]

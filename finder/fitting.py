@@ -1,6 +1,6 @@
 """Fine-tunes low-rank changes to the encoder, and the head."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from random import Random
@@ -26,6 +26,8 @@ TOKENS_PER_BATCH, BATCHES_PER_STEP = 420, 4
 PLAIN_SHARES = {"ami": 0.04, "hkcancor": 0.08, "tang": 0.08, "aci-bench": 0.06, "mts-dialog": 0.2, "primock57": 0.12}
 PLAIN_SHARES |= {"thinkaloud": 0.5, "en-counselling": 0.6, "en-stories": 0.6}
 PADDING = 1
+# Below this, a batch is already learnt, and its gradient is not worth the time.
+NEGLIGIBLE_LOSS = 3e-4
 Batch = list[tuple[Window, Allowed]]
 
 
@@ -64,7 +66,9 @@ def plan(dialogues: Sequence[Dialogue], tokenizer: Tokenizer, epochs: int) -> li
 
 
 class Learner(nn.Module):
-    def __init__(self, encoder: Any) -> None:
+    """`start` holds earlier weights to go on from, as `tensors` gives them."""
+
+    def __init__(self, encoder: Any, start: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.encoder, self.head = encoder.requires_grad_(False), Head().to(encoder.device)
         # On a CPU the fused kernel's gradient is slow in bfloat16.
@@ -73,11 +77,14 @@ class Learner(nn.Module):
             for name, layer in list(block.named_modules()):
                 if isinstance(layer, nn.Linear):
                     block.set_submodule(name, LowRank(layer))
+        named = self.named_parameters()
+        self.trained = {name.removeprefix("encoder."): tensor for name, tensor in named if tensor.requires_grad}
         with torch.no_grad():
             self.head.votes.weight.zero_()
             self.head.salience.weight.zero_()
             self.head.votes.bias.zero_()[NOTHING :: len(VERDICTS)] = 2.5
-        self.trained = {name: tensor for name, tensor in self.named_parameters() if tensor.requires_grad}
+            for name, tensor in start.items():
+                self.trained[name].copy_(tensor)
 
     def forward(self, read: Sequence[Window]) -> Tensor:
         device = self.encoder.device
@@ -88,13 +95,14 @@ class Learner(nn.Module):
 
     def tensors(self) -> dict[str, Tensor]:
         """As `SmallFinder` loads them."""
-        return {name.removeprefix("encoder."): tensor.detach().cpu().half() for name, tensor in self.trained.items()}
+        return {name: tensor.detach().cpu().half() for name, tensor in self.trained.items()}
 
     def _add_gradient(self, batch: Batch) -> float:
         read, allowed = zip(*batch, strict=True)
         forbidden = ~torch.from_numpy(np.concatenate(allowed)).to(self.encoder.device)
         loss = -self(read).masked_fill(forbidden, -1e4).logsumexp(2).sum() / TOKENS_PER_BATCH
-        loss.backward()
+        if loss > NEGLIGIBLE_LOSS:
+            loss.backward()
         return loss.item()
 
     def fit(self, steps: Sequence[Sequence[Batch]], rate: float) -> None:
