@@ -1,6 +1,7 @@
 """DSG's text encoders against ONNX Runtime in int8, on one core. It needs: pip install onnx onnxruntime
 
 python benchmarks/encoders.py utterances.csv [--preset tiny]    an embedder, on consultations' turns
+python benchmarks/encoders.py utterances.csv --finder           the finder's encoder, on their windows
 """
 
 import argparse
@@ -16,10 +17,14 @@ import onnxruntime
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 from workloads import consultations
 
+from datasets_dsg.findings.network import windows
+from datasets_dsg.findings.small import WEIGHTS, adapt, load_encoder, load_tokenizer
+from datasets_dsg.findings.statements import statements
 from datasets_dsg.runtime.batching import batches_by_length
 from datasets_dsg.runtime.embedding import find_embedder
 from datasets_dsg.runtime.encoders import Batch, Int8Encoder, PaddedEncoder, Tokens
@@ -77,6 +82,14 @@ def embedder_work(utterances: Path, preset: str, size: int) -> tuple[Any, Tokens
     return model, AutoTokenizer.from_pretrained(folder)(texts, truncation=True).input_ids
 
 
+def finder_work(utterances: Path, size: int) -> tuple[Any, Tokens]:
+    model, tokenizer = load_encoder(torch.float32), load_tokenizer()
+    model.set_attn_implementation("eager")
+    adapt(model, load_file(WEIGHTS))
+    said = (statements(interview.turns) for interview in consultations(utterances, size))
+    return model, [window.tokens for dialogue in said for window in windows(dialogue, tokenizer)]
+
+
 def mean_states(encode: Encode, texts: Tokens) -> Tensor:
     vectors: dict[int, Tensor] = {}
     for batch, states, mask in encode(texts):
@@ -112,6 +125,10 @@ if __name__ == "__main__":
     parser.add_argument("utterances", type=Path)
     parser.add_argument("--preset", choices=PRESETS, default="small")
     parser.add_argument("--size", type=int, default=24, help="consultations")
+    parser.add_argument("--finder", action="store_true")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    compare(*embedder_work(options.utterances, options.preset, options.size))
+    if options.finder:
+        compare(*finder_work(options.utterances, options.size))
+    else:
+        compare(*embedder_work(options.utterances, options.preset, options.size))

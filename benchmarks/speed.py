@@ -1,6 +1,6 @@
 """DSG against what a competent user would run for the same work, as ratios. docs/performance.md holds the figures.
 
-python benchmarks/speed.py llm utterances.csv LLAMA_SERVER MODEL.gguf [--preset medium]
+python benchmarks/speed.py llm utterances.csv LLAMA_SERVER MODEL.gguf ... [--preset medium] [--slots 1 4]
 python benchmarks/speed.py prepare | epoch
 """
 
@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,8 @@ WIDTHS = {"text": 1024, "audio": 78, "video": 98}
 
 @dataclass(frozen=True)
 class Contest:
-    baseline: Callable[[], object]
+    # By name. The quickest counts.
+    baselines: dict[str, Callable[[], object]]
     ours: Callable[[], object]
     # Only work that no cache remembers can be repeated. The median round counts.
     rounds: int = 1
@@ -73,10 +75,10 @@ def epoch(size: int) -> Contest:
             optimizer.step()
         return loss.item()
 
-    return Contest(baseline, lambda: trainer.train(ours.part("score"), examples, "score"), rounds=5)
+    return Contest({"torch.nn": baseline}, lambda: trainer.train(ours.part("score"), examples, "score"), rounds=5)
 
 
-def llm(utterances: Path, program: Path, gguf: Path, preset: str, size: int) -> Contest:
+def llm(utterances: Path, program: Path, ggufs: list[Path], slots: list[int], preset: str, size: int) -> Contest:
     """Everything that the LLM is asked. Both sides load their weights."""
     interviews, summarizer = consultations(utterances, size), chosen_summarizer(preset)
     # The small finder is no LLM, so it reads beforehand.
@@ -89,7 +91,8 @@ def llm(utterances: Path, program: Path, gguf: Path, preset: str, size: int) -> 
         rounds.extend(recorded)
         free_backends()
 
-    return Contest(lambda: replay(rounds, program, gguf), ours)
+    set_ups = {f"{gguf.name}, {count} slots": (gguf, count) for gguf in ggufs for count in slots}
+    return Contest({name: partial(replay, rounds, program, *set_up) for name, set_up in set_ups.items()}, ours)
 
 
 def _pool_with_pandas(path: Path) -> list[pd.DataFrame]:
@@ -115,7 +118,7 @@ def preparing(size: int) -> Contest:
         with ProcessPoolExecutor() as pool:
             list(pool.map(_pool_with_pandas, archives))
 
-    return Contest(baseline, lambda: prepare(root, root.with_name("data")))
+    return Contest({"pandas": baseline}, lambda: prepare(root, root.with_name("data")))
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -127,18 +130,15 @@ def seconds(work: Callable[[], object]) -> float:
 def parse_options() -> dict[str, Any]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    for name, contest, size, paths in (
-        ("llm", llm, 4, ("utterances", "program", "gguf")),
-        ("prepare", preparing, 16, ()),
-        ("epoch", epoch, 163, ()),
-    ):
+    for name, contest, size in (("prepare", preparing, 16), ("epoch", epoch, 163), ("llm", llm, 4)):
         command = commands.add_parser(name)
         command.set_defaults(contest=contest)
         command.add_argument("--size", type=int, default=size, help="interviews")
-        for path in paths:
-            command.add_argument(path, type=Path)
-        if paths:
-            command.add_argument("--preset", choices=PRESETS, default="small")
+    for path in ("utterances", "program"):
+        command.add_argument(path, type=Path)
+    command.add_argument("ggufs", type=Path, nargs="+")
+    command.add_argument("--slots", type=int, nargs="+", default=[1, 4], help="for the prompts about one transcript")
+    command.add_argument("--preset", choices=PRESETS, default="small")
     return vars(parser.parse_args())
 
 
@@ -146,6 +146,8 @@ if __name__ == "__main__":
     options = parse_options()
     with tempfile.TemporaryDirectory() as os.environ["DSG_CACHE"]:
         contest = options.pop("contest")(**options)
-        timed = [(seconds(contest.ours), seconds(contest.baseline)) for _ in range(contest.rounds)]
-    ours, theirs = map(statistics.median, zip(*timed, strict=True))
-    print(f"baseline {theirs:.2f} s, DSG {ours:.2f} s, {theirs / ours:.1f}x")
+        timed = [list(map(seconds, (contest.ours, *contest.baselines.values()))) for _ in range(contest.rounds)]
+    ours, *theirs = map(statistics.median, zip(*timed, strict=True))
+    for name, time_taken in zip(contest.baselines, theirs, strict=True):
+        print(f"{name}: {time_taken:.2f} s")
+    print(f"DSG: {ours:.2f} s, {min(theirs) / ours:.1f}x the quickest")
