@@ -1,6 +1,7 @@
 """Time and peak memory of each command and Python interface, start-up included, on small and large inputs.
 
 python benchmarks/commands.py study | one-interview
+python benchmarks/commands.py hour utterances.csv
 """
 
 import argparse
@@ -9,10 +10,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from workloads import write_interview, write_study
+from workloads import write_hours, write_interview, write_study
 
 from datasets_dsg import prepare
 from datasets_dsg.findings import Finder
@@ -41,6 +43,7 @@ with torch.no_grad():
     model(**processor(datasets.load_dataset(sys.argv[2], split="test")))
 """
 ASSESSOR = "import sys, dsg; dsg.Assessor.from_pretrained(sys.argv[1])(sys.argv[2])"
+PRESET = "import sys, dsg; dsg.Assessor.from_pretrained(preset=sys.argv[1])(sys.argv[2])"
 PIPELINE = """
 import sys, dsg.pipeline, transformers
 transformers.pipeline("depression-assessment", model=sys.argv[1])(sys.argv[2])
@@ -101,10 +104,22 @@ def one_interview(work: Path) -> None:
         measure(f"pipeline, {turns} turns", folder / "newer", "-c", PIPELINE, model, interview)
 
 
+def hour(work: Path, utterances: Path) -> None:
+    interview, _ = write_hours(utterances, source := work / "study", 2)
+    for preset in ("small", "medium"):
+        assess = ["-m", "dsg", "assess", interview, "--preset", preset, "--out", work / preset / "reports"]
+        measure(f"assess, {preset}", work / preset, *assess)
+        measure(f"assess again, {preset}", work / preset, *assess)
+        measure(f"Assessor, {preset}", work / preset / "new", "-c", PRESET, preset, interview)
+    measure("screen, two interviews", work, "-m", "dsg", "screen", source, "--preset", "small", "--out", work / "run")
+    measure("summarize, two interviews", work, "-m", "dsg", "summarize", work / "run/data", "--preset", "small")
+
+
 if __name__ == "__main__":
-    benchmarks = {"study": study, "one-interview": one_interview}
+    benchmarks: dict[str, Callable[..., None]] = {"study": study, "one-interview": one_interview, "hour": hour}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
-    benchmark = benchmarks[parser.parse_args().benchmark]
+    parser.add_argument("inputs", type=Path, nargs="*")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as os.environ["DSG_CACHE"]:
-        benchmark(Path(os.environ["DSG_CACHE"]))
+        benchmarks[options.benchmark](Path(os.environ["DSG_CACHE"]), *options.inputs)

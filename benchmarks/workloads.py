@@ -22,6 +22,8 @@ from datasets_dsg.simulation.cohort import (
 
 FIRST_PARTICIPANT = 300
 USUAL_WORDS = 1500
+# The participant's.
+WORDS_IN_AN_HOUR = 7000
 
 
 def consultations(utterances: Path, count: int | None = None) -> list[Interview]:
@@ -32,6 +34,20 @@ def consultations(utterances: Path, count: int | None = None) -> list[Interview]
     names = sorted(spoken, key=lambda name: abs(len(" ".join(spoken[name].text).split()) - USUAL_WORDS))[:count]
     patient = ReadOptions(participant="patient")
     return [read_interview([*zip(spoken[n].speaker, spoken[n].text, strict=True)], patient, n) for n in names]
+
+
+def write_hours(utterances: Path, folder: Path, count: int) -> list[Path]:
+    """Consultations joined to an hour each, in a different order every time."""
+    interviews, paths = consultations(utterances), [folder / f"{number}.txt" for number in range(count)]
+    folder.mkdir(parents=True)
+    for seed, path in enumerate(paths):
+        order = np.random.default_rng(seed).permutation(len(interviews))
+        turns = [turn for index in order for turn in interviews[index].turns]
+        within = np.cumsum([len(turn.text.split()) for turn in turns]).searchsorted(WORDS_IN_AN_HOUR) + 1
+        lines = (f"Interviewer: {turn.question}\nParticipant: {turn.text}\n" for turn in turns[:within])
+        path.write_text("".join(lines), "utf-8")
+    write_table(folder / "labels.csv", pd.DataFrame({"id": range(count), "phq8": np.arange(count) % 25}))
+    return paths
 
 
 def dialogue(seed: int, turns: int) -> list[Exchange]:
