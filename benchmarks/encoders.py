@@ -87,7 +87,11 @@ def finder_work(utterances: Path, size: int) -> tuple[Any, Tokens]:
     model.set_attn_implementation("eager")
     adapt(model, load_file(WEIGHTS))
     said = (statements(interview.turns) for interview in consultations(utterances, size))
-    return model, [window.tokens for dialogue in said for window in windows(dialogue, tokenizer)]
+    texts = [window.tokens for dialogue in said for window in windows(dialogue, tokenizer)]
+    # With the whole vocabulary, ONNX Runtime's quantiser needs over 19 GB.
+    used = sorted({*range(8), *(token for text in texts for token in text)})
+    model.set_input_embeddings(nn.Embedding.from_pretrained(model.get_input_embeddings().weight[used]))
+    return model, [list(map(used.index, text)) for text in texts]
 
 
 def mean_states(encode: Encode, texts: Tokens) -> Tensor:
