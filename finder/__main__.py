@@ -30,7 +30,7 @@ def train(data: Path) -> None:
 
 
 def refine(data: Path) -> None:
-    _fit(data, load_file(WEIGHTS), epochs=2, rate=4e-4)
+    _fit(data, load_file(WEIGHTS), epochs=1, rate=3e-4)
 
 
 if __name__ == "__main__":
