@@ -398,7 +398,7 @@ def corrected_reading(options: ReadOptions, review: Review) -> ReadOptions:
         return options
     # Told to find two, DSG would force a passing third voice on one of them.
     speakers = None if first_heard.count == 2 else first_heard.count
-    options = replace(options, **NOBODY_NAMED | {"participant": first_heard.participant, "speakers": speakers})
+    options = replace(replace(options, **NOBODY_NAMED), participant=first_heard.participant, speakers=speakers)
     for change in (made.change for made in review.standing.values()):
         if isinstance(change, SpeakerChange) and change.seconds:
             options = reassign(options, *change.seconds, to_participant=change.to_participant)
