@@ -19,7 +19,7 @@ from .statements import Statement, statements
 from .verdicts import best_findings, item_probabilities, self_harm_findings, symptom_findings
 
 # Raise this when the same models would give other findings: after a change of prompts, calibration or statements.
-VERSION = 5
+VERSION = 6
 
 logger = logging.getLogger(__name__)
 
