@@ -140,7 +140,11 @@ def test_a_third_person_is_kept_from_the_score(tmp_path):
     with pytest.raises(UnclearSpeakers, match=r"third voice is heard at 00:2.*--speakers 3"):
         read(path)
     interview = read(path, participant="Speaker 1", audio="none")
-    assert interview.turns[-1].end < 11 and min(aside.start for aside in interview.set_aside) > 22
+    assert interview.turns[-1].end < 11
+    assert {(aside.reason, aside.start > 22) for aside in interview.set_aside} == {
+        ("interviewer", False),
+        ("speaker", True),
+    }
     assert read(path, participant="Speaker 3", speakers=3, audio="none").turns[0].start > 22
 
 
