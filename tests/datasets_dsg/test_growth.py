@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import time
+import timeit
 import tracemalloc
 import zipfile
 
@@ -42,10 +43,12 @@ TABLES = {
 
 
 def seconds(work):
-    started = time.process_time()
-    with contextlib.suppress(DsgError):
-        work()
-    return time.process_time() - started
+    def attempt():
+        with contextlib.suppress(DsgError):
+            work()
+
+    # timeit holds off the garbage collector, whose pauses depend on what earlier tests left in memory.
+    return timeit.timeit(attempt, timer=time.process_time, number=1)
 
 
 @pytest.mark.parametrize("name", [*TRANSCRIPTS, *TABLES])
