@@ -180,7 +180,7 @@ def test_the_output_for_a_paper(run):
     for fact in ("TRIPOD+AI", "12 interviews of 12 people", "from 48 people", processor["embedder"]["revision"]):
         assert fact in page
     assert (
-        torch.__version__ in page
+        torch.__version__.partition("+")[0] in page
         and json.loads(page.partition("## Prompts")[2]) == processor["summarized_by"]["prompts"]
     )
     assert not any(
