@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -180,7 +181,7 @@ def test_the_output_for_a_paper(run):
     for fact in ("TRIPOD+AI", "12 interviews of 12 people", "from 48 people", processor["embedder"]["revision"]):
         assert fact in page
     assert (
-        torch.__version__.partition("+")[0] in page
+        f"torch {version('torch')}" in page
         and json.loads(page.partition("## Prompts")[2]) == processor["summarized_by"]["prompts"]
     )
     assert not any(
